@@ -5,6 +5,7 @@ package history
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/anishathalye/porcupine"
@@ -13,7 +14,7 @@ import (
 // keyCount is small, so that calls collide.
 const keyCount = 3
 
-// A value stands for one attempt to write. No two attempts have the same.
+// A value stands for one attempt to write. No two have the same, unless they share an idempotency key.
 type value int64
 
 const absent value = 0
@@ -27,27 +28,33 @@ type cell struct {
 	value value
 }
 
+func (s state) holds(c cell) bool { return s[c.key] == c.value }
+
+func (s state) holdsAll(cells []cell) bool {
+	return !slices.ContainsFunc(cells, func(c cell) bool { return !s.holds(c) })
+}
+
 // A step is what one call claims to have done, at one moment between its start and its end.
 type step struct {
 	name    string
 	saw     []cell // all held
+	orSaw   []cell // or else these did: what its repeat saw, if either may have applied
 	missed  []cell // none held: the call was refused for that
 	wrote   []cell
 	unknown bool // it did so if it could, or else nothing
 }
 
 func (s step) appliesTo(now state) bool {
-	for _, c := range s.saw {
-		if now[c.key] != c.value {
-			return false
-		}
+	saw := now.holdsAll(s.saw) || (s.orSaw != nil && now.holdsAll(s.orSaw))
+	return saw && !slices.ContainsFunc(s.missed, now.holds)
+}
+
+// leaves reports whether a step on one key can end with c.
+func (s step) leaves(c cell) bool {
+	if s.wrote != nil {
+		return slices.Contains(s.wrote, c)
 	}
-	for _, c := range s.missed {
-		if now[c.key] == c.value {
-			return false
-		}
-	}
-	return true
+	return slices.Contains(s.saw, c) || slices.Contains(s.orSaw, c)
 }
 
 func (s step) String() string {
@@ -56,7 +63,7 @@ func (s step) String() string {
 	for _, part := range []struct {
 		sign  string
 		cells []cell
-	}{{"==", s.saw}, {"!=", s.missed}, {":=", s.wrote}} {
+	}{{"==", s.saw}, {"==(or)", s.orSaw}, {"!=", s.missed}, {":=", s.wrote}} {
 		for _, c := range part.cells {
 			fmt.Fprintf(&b, " k%d%s%d", c.key, part.sign, c.value)
 		}

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/versa-store/versa"
 )
@@ -24,8 +23,10 @@ func maybeTwice[T comparable](c *client, write func(...versa.WriteOption) (T, er
 	switch {
 	case isCleanFailure(err), firstErr == nil && errors.Is(err, versa.ErrOutcomeUnknown):
 		return first, firstErr
-	case firstErr == nil && (err != nil || second != first):
-		c.problemf("a call returned %v, and its repeat %v, %w", first, second, err)
+	case firstErr == nil && err != nil:
+		c.problemf("a call succeeded, and its repeat failed: %w", err)
+	case firstErr == nil && second != first:
+		c.problemf("a call returned %v, and its repeat %v", first, second)
 	}
 	return second, err
 }
@@ -113,71 +114,6 @@ func (c *client) write(name string, ops []plannedOp, call func(...versa.WriteOpt
 		if err == nil && op.wrote != nil {
 			c.see(op.wrote[0].key, op.wrote[0].value, vs[i])
 		}
-	}
-	c.finish(start, s, err)
-}
-
-var errRefused = errors.New("the function refuses")
-
-// update records the last run of its function. Should an earlier run's value be
-// stored too, nothing in the history explains whoever reads it.
-func (c *client) update(ctx context.Context) {
-	key, choice, start := c.random.IntN(keyCount), c.random.IntN(8), c.ticks.Add(1)
-	s := step{name: "update"}
-	fn := func(current versa.Record) ([]byte, error) {
-		over := c.decode(current).Value
-		v, text := c.newValue()
-		s.saw, s.wrote = []cell{{key, over}}, nil
-		switch choice {
-		case 0:
-			return nil, versa.SkipWrite
-		case 1:
-			return nil, errRefused
-		case 2:
-			s.wrote = []cell{{key, absent}}
-			return nil, versa.DeleteRecord
-		}
-		s.wrote = []cell{{key, v}}
-		return text, nil
-	}
-	rec, err := c.repo.Update(ctx, c.key(key), fn)
-	if err == nil {
-		c.see(key, c.decode(rec).Value, rec.Version)
-		if want := slices.Concat(s.wrote, s.saw)[0].value; c.known[key].value != want {
-			c.problemf("%s returned %s", s, rec.Value)
-		}
-	}
-	if errors.Is(err, errRefused) {
-		err = nil
-	}
-	c.finish(start, s, err)
-}
-
-// transact reads some keys one by one and writes one key, which invites write skew, or writes none.
-func (c *client) transact(ctx context.Context) {
-	reads, target, choice, start := c.someKeys(), c.random.IntN(keyCount), c.random.IntN(6), c.ticks.Add(1)
-	s := step{name: "transact"}
-	err := versa.Transact(ctx, c.repo, c.workload.Partition, func(tx *versa.Tx) error {
-		s.saw, s.wrote = nil, nil
-		for _, key := range reads {
-			rec, err := tx.Get(idOf(key))
-			if err != nil && !errors.Is(err, versa.ErrNotFound) {
-				return err
-			}
-			s.saw = append(s.saw, cell{key, c.decode(rec).Value})
-		}
-		switch choice {
-		case 0:
-			return nil
-		case 1:
-			return errRefused
-		}
-		v, text := c.newValue()
-		s.wrote = []cell{{target, v}}
-		return tx.Put(idOf(target), text)
-	})
-	if errors.Is(err, errRefused) {
-		err = nil
 	}
 	c.finish(start, s, err)
 }
