@@ -20,13 +20,12 @@ type call struct {
 	settling bool // a write's fate is being learnt: that is outside the budget, and outlasts Close
 	unshared bool // it shares no request with other calls
 
-	pausedInLine bool         // its last round was in a line, which pauses for it after a lost race
-	combinable   bool         // it may be written as one with other updates of its key
-	receipt      *receipt     // nil without an idempotency key
-	yields       int          // requests that met another writer at work
-	firstLoss    time.Time    // of either kind
-	losses       int          // races lost so far
-	seen         []driver.Row // what refused its last write, while that is still fresh
+	pausedInLine bool      // its last round was in a line, which pauses for it after a lost race
+	combinable   bool      // it may be written as one with other updates of its key
+	receipt      *receipt  // nil without an idempotency key
+	yields       int       // requests that met another writer at work
+	firstLoss    time.Time // of either kind
+	losses       int       // races lost so far
 }
 
 // do runs body as one call, inside the interceptors.

@@ -3,7 +3,6 @@ package versa
 import (
 	"bytes"
 	"context"
-	"errors"
 	"runtime"
 	"slices"
 	"time"
@@ -69,7 +68,7 @@ func combine(key driver.Key, members []*member, late func() []*member) (rest []*
 	}
 	err := b.write(b.swaps, receiptBody{})
 	b.release(err)
-	return rest, errors.Is(err, errLostRace)
+	return rest, isLostRace(err)
 }
 
 func (b *combination) readBase(key driver.Key) error {
@@ -143,17 +142,18 @@ func (b *combination) carryOut(m *member, d decision) {
 
 // release gives each member its result, now that the write has ended in err.
 func (b *combination) release(err error) {
-	if errors.Is(err, errLostRace) {
+	lost := isLostRace(err)
+	if lost {
 		b.countConflict()
 	}
 	tally := b.Call
 	tally.Cost /= float64(max(1, len(b.turns)))
 	for _, t := range b.turns {
 		r := t.result
-		if err != nil && t.wrote {
+		if err != nil && t.wrote && !lost {
 			r = b.failed(err)
 		} else if err != nil && t.pending {
-			r = release{err: errLostRace} // it saw a value that may never have been
+			r = release{err: new(lostRace)} // it saw or made a value that may never have been
 		}
 		r.tally = tally
 		t.done <- r

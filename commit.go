@@ -60,9 +60,9 @@ func (c *call) commit(ops []Op, options writeOptions) ([]Version, error) {
 	c.expectReceipt(options.idempotencyKey, ops)
 	blind := !slices.ContainsFunc(ops, func(op Op) bool { return !op.expectsVersion() && !op.expectsAbsence() })
 	var result outcome
-	err = c.contend(func() (err error) {
-		result, err = c.round(keys, blind, func(rows []driver.Row, now time.Time) ([]driver.Swap, outcome, error) {
-			return c.planOps(ops, rows, now)
+	err = c.contend(func(before *lostRace) (err error) {
+		result, err = c.round(before, keys, blind, func(rows []driver.Row, now time.Time) ([]driver.Swap, outcome, error) {
+			return c.planOps(ops, rows, now, before == nil)
 		})
 		return err
 	})
@@ -107,7 +107,7 @@ func (c *call) blameOp(err error, index int, key Key) error {
 	return blame(err, index, key)
 }
 
-func (c *call) planOps(ops []Op, rows []driver.Row, now time.Time) ([]driver.Swap, outcome, error) {
+func (c *call) planOps(ops []Op, rows []driver.Row, now time.Time, firstRound bool) ([]driver.Swap, outcome, error) {
 	swaps, versions := make([]driver.Swap, len(ops)), make([]Version, len(ops))
 	for i := range ops {
 		var row *driver.Row
@@ -115,12 +115,12 @@ func (c *call) planOps(ops []Op, rows []driver.Row, now time.Time) ([]driver.Swa
 			row = &rows[i]
 		}
 		swap, err := c.swapFor(&ops[i], row, now)
-		if c.losses == 0 && errors.Is(err, ErrConflict) {
+		if firstRound && errors.Is(err, ErrConflict) {
 			// Only a refusal proves a conflict: a plain read may come from a replica that lags.
 			swap, err = c.swapFor(&ops[i], nil, now)
 		}
-		if c.losses == 0 && i > 0 && errors.Is(err, ErrConflict) {
-			return nil, outcome{}, errLostRace // it has expired, but an earlier Op may fail too
+		if firstRound && i > 0 && errors.Is(err, ErrConflict) {
+			return nil, outcome{}, new(lostRace) // it has expired, but an earlier Op may fail too
 		}
 		if swaps[i] = swap; err != nil {
 			return nil, outcome{}, c.blameOp(err, i, ops[i].key)

@@ -10,8 +10,17 @@ import (
 	"github.com/versa-store/versa/driver"
 )
 
-// errLostRace means that a round wrote nothing and should be played again. No call returns it.
-var errLostRace = errors.New("lost a race")
+// A lostRace means that a round wrote nothing and should be played again. No call returns one.
+type lostRace struct {
+	refusedBy []driver.Row // the rows of its keys, if it was refused and they are still fresh
+}
+
+func (*lostRace) Error() string { return "lost a race" }
+
+func isLostRace(err error) bool {
+	_, lost := errors.AsType[*lostRace](err)
+	return lost
+}
 
 // maxRacePause bounds the wait after a lost race.
 const maxRacePause = time.Second
@@ -26,12 +35,12 @@ type outcome struct {
 // nothing need be written. rows is nil if they were not read.
 type plan func(rows []driver.Row, now time.Time) ([]driver.Swap, outcome, error)
 
-// contend plays rounds until one does not lose its race.
-func (c *call) contend(round func() error) error {
-	for {
+// contend plays rounds until one does not lose its race. Each is told how the one before lost; the first gets nil.
+func (c *call) contend(round func(before *lostRace) error) error {
+	for before, lost := (*lostRace)(nil), false; ; {
 		start := time.Now()
-		err := round()
-		if !errors.Is(err, errLostRace) {
+		err := round(before)
+		if before, lost = errors.AsType[*lostRace](err); !lost {
 			return err
 		}
 		c.progressed()
@@ -43,7 +52,7 @@ func (c *call) contend(round func() error) error {
 		case err != nil:
 			return failure(ErrUnavailable, err)
 		}
-		if c.seen = nil; c.pausedInLine {
+		if before = new(lostRace); c.pausedInLine {
 			continue
 		}
 		if err := c.sleep(min(left, racePause(time.Since(start), c.losses))); err != nil {
@@ -81,11 +90,11 @@ func racePause(round time.Duration, losses int) time.Duration {
 }
 
 // round reads keys, plans a write, and delivers it. A blind write skips the read at first.
-func (c *call) round(keys []driver.Key, blind bool, plan plan) (outcome, error) {
+func (c *call) round(before *lostRace, keys []driver.Key, blind bool, plan plan) (outcome, error) {
 	if c.receipt != nil {
 		keys = append(slices.Clip(keys), c.receipt.key)
 	}
-	rows, err := c.rowsForRound(keys, blind)
+	rows, err := c.rowsForRound(before, keys, blind)
 	if err != nil {
 		return outcome{}, err
 	}
@@ -101,7 +110,7 @@ func (c *call) round(keys []driver.Key, blind bool, plan plan) (outcome, error) 
 	}
 	err = c.write(swaps, receiptBody{outcome: result})
 	if err != nil {
-		if rows != nil && errors.Is(err, errLostRace) {
+		if rows != nil && isLostRace(err) {
 			c.countConflict()
 		}
 		return outcome{}, err
@@ -109,16 +118,18 @@ func (c *call) round(keys []driver.Key, blind bool, plan plan) (outcome, error) 
 	return result, nil
 }
 
-func (c *call) rowsForRound(keys []driver.Key, blind bool) (rows []driver.Row, err error) {
-	rows, c.seen = c.seen, nil
-	if rows != nil || (blind && c.losses == 0) {
-		return rows, nil
+func (c *call) rowsForRound(before *lostRace, keys []driver.Key, blind bool) ([]driver.Row, error) {
+	switch {
+	case before == nil && blind:
+		return nil, nil
+	case before != nil && before.refusedBy != nil:
+		return before.refusedBy, nil
 	}
 	return c.read(keys, false)
 }
 
 // write delivers swaps, with a receipt if the call has an idempotency key.
-func (c *call) write(swaps []driver.Swap, body receiptBody) (err error) {
+func (c *call) write(swaps []driver.Swap, body receiptBody) error {
 	if c.receipt != nil {
 		swap, err := c.receiptSwap(body)
 		if err != nil {
@@ -129,8 +140,9 @@ func (c *call) write(swaps []driver.Swap, body receiptBody) (err error) {
 	if len(swaps) == 0 {
 		return nil
 	}
-	if c.seen, err = c.deliver(swaps); c.seen != nil {
-		return errLostRace
+	refusedBy, err := c.deliver(swaps)
+	if refusedBy != nil {
+		return &lostRace{refusedBy}
 	}
 	return err
 }

@@ -64,20 +64,20 @@ type release struct {
 }
 
 // changeInLine plays one round of a change, with others if the key is busy.
-func (c *call) changeInLine(ch *change) (Record, error) {
+func (c *call) changeInLine(before *lostRace, ch *change) (Record, error) {
 	l, m := c.lines.join(c, ch)
 	if m == nil {
 		c.pausedInLine = false
 		defer c.lines.handOver(l)
-		return c.changeAlone(ch)
+		return c.changeAlone(before, ch)
 	}
-	c.seen, c.pausedInLine = nil, true
+	c.pausedInLine = true
 	r := m.await(c)
 	c.Failures, c.Settled, c.Conflicts = c.Failures+r.tally.Failures, c.Settled+r.tally.Settled, c.Conflicts+r.tally.Conflicts
 	c.Cost += r.tally.Cost
 	if r.alone {
 		c.combinable, c.pausedInLine = false, false
-		return c.changeAlone(ch)
+		return c.changeAlone(nil, ch)
 	}
 	return r.record, r.err
 }

@@ -80,7 +80,7 @@ func (c *call) unlessRepeated(err error) error {
 	case readErr != nil:
 		return readErr
 	case repeated:
-		return errLostRace
+		return new(lostRace)
 	}
 	return err
 }

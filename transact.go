@@ -35,7 +35,7 @@ func Transact(ctx context.Context, r Repository, partition string, fn func(tx *T
 			return options.err
 		}
 		c.expectReceipt(options.idempotencyKey, nil)
-		return c.contend(func() error {
+		return c.contend(func(*lostRace) error {
 			tx := &Tx{call: c, expiry: options.expiry, entries: map[string]*txEntry{}}
 			return tx.round(fn)
 		})

@@ -54,7 +54,7 @@ func (tx *Tx) checkSize() error {
 	return tx.call.checkCommitSize(size)
 }
 
-// confirmReads returns errLostRace if a record that the function saw has changed.
+// confirmReads returns a lostRace if a record that the function saw has changed.
 // Versions never come back, so if none has, they all held at one moment.
 func (tx *Tx) confirmReads() error {
 	seen := slices.DeleteFunc(slices.Clone(tx.order), func(e *txEntry) bool { return !e.seen })
@@ -68,7 +68,7 @@ func (tx *Tx) confirmReads() error {
 	for i, e := range seen {
 		if rows[i].Version != e.row.Version {
 			tx.call.countConflict()
-			return errLostRace
+			return new(lostRace)
 		}
 	}
 	return nil
@@ -96,7 +96,7 @@ func (tx *Tx) commit() error {
 		body.script = scriptOf(tx.order)
 	}
 	err := c.write(swaps, body)
-	if errors.Is(err, errLostRace) {
+	if isLostRace(err) {
 		c.countConflict()
 	}
 	return err

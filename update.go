@@ -97,11 +97,11 @@ func (r *repository) mutate(ctx context.Context, op Operation, key Key, opts []W
 		}
 		c.expectReceipt(options.idempotencyKey, []Op{{kind: op, key: key}})
 		c.combinable = c.lines != nil && !c.unshared && c.receipt == nil
-		return c.contend(func() (err error) {
+		return c.contend(func(before *lostRace) (err error) {
 			if c.combinable {
-				rec, err = c.changeInLine(ch)
+				rec, err = c.changeInLine(before, ch)
 			} else {
-				rec, err = c.changeAlone(ch)
+				rec, err = c.changeAlone(before, ch)
 			}
 			return err
 		})
@@ -110,9 +110,9 @@ func (r *repository) mutate(ctx context.Context, op Operation, key Key, opts []W
 }
 
 // changeAlone plays one round of a change.
-func (c *call) changeAlone(ch *change) (Record, error) {
+func (c *call) changeAlone(before *lostRace, ch *change) (Record, error) {
 	keys := []driver.Key{c.storedKey(c.Key)}
-	result, err := c.round(keys, false, func(rows []driver.Row, now time.Time) ([]driver.Swap, outcome, error) {
+	result, err := c.round(before, keys, false, func(rows []driver.Row, now time.Time) ([]driver.Swap, outcome, error) {
 		b, err := baseOf(&rows[0])
 		if err != nil {
 			return nil, outcome{}, err
