@@ -126,11 +126,12 @@ func (l *listing) add(row *driver.Row) {
 
 // fillInOrder looks one match past the page, so that the last page has no Next.
 func (l *listing) fillInOrder() error {
-	for l.Limit = min(l.size+1, maxScanRows); ; l.Limit = min(2*l.Limit, maxScanRows) {
+	for l.Limit = min(l.size+1, maxScanRows); ; {
 		got, err := l.call.scan(l.Range)
 		if err != nil {
 			return err
 		}
+		had := len(l.page.Records)
 		for i := range got.rows {
 			if !l.wants(&got.rows[i]) {
 				continue
@@ -144,6 +145,17 @@ func (l *listing) fillInOrder() error {
 		if l.Token = got.next; l.Token == "" {
 			return nil
 		}
+		l.aim(l.size+1-len(l.page.Records), len(l.page.Records)-had)
+	}
+}
+
+// aim sets the limit at which the next scan should find what is missing, going
+// by what the last one found. Where a server filters, each row too many is a long search.
+func (l *listing) aim(missing, found int) {
+	if found == 0 {
+		l.Limit = min(2*l.Limit, maxScanRows)
+	} else {
+		l.Limit = min(max(missing, missing*l.Limit/found), maxScanRows)
 	}
 }
 
@@ -175,6 +187,6 @@ func (l *listing) fillAcrossPartitions() error {
 			l.page.Next = makeCursor(l.query, l.Token)
 			return nil
 		}
-		l.Limit = min(2*l.Limit, maxScanRows)
+		l.aim(l.size-len(l.page.Records), len(wanted))
 	}
 }
