@@ -9,6 +9,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/sqlpolicy"
 )
 
 // One Scan examines at most so many rows and driver.MaxScanBytes of values,
@@ -109,7 +110,7 @@ func (t *table) page(ctx context.Context, w walk) (rows []driver.Row, next strin
 	case w.LiveAt != 0 && !slices.ContainsFunc(rows, func(row driver.Row) bool { return row.Live(w.LiveAt) }):
 		return nil, "", nil
 	}
-	return rows, tokenAfter(rows[len(rows)-1].Key), nil
+	return rows, sqlpolicy.Token(rows[len(rows)-1].Key), nil
 }
 
 // examine is any Scan.
@@ -123,7 +124,7 @@ func (t *table) examine(ctx context.Context, w walk) (rows []driver.Row, next st
 			rows[len(rows)-1].Key = key
 		}
 		if isTrue(fields[1]) || len(rows) == w.Limit {
-			next = tokenAfter(key)
+			next = sqlpolicy.Token(key)
 		}
 	}
 	err = t.send(ctx, func() []step {
@@ -166,7 +167,7 @@ func (t *table) scanStep(w walk) step {
 }
 
 func newWalk(r driver.Range) (walk, error) {
-	start, err := parseToken(r)
+	start, err := startOf(r)
 	w := walk{Range: r, start: start, end: cmp.Or(r.To, afterEveryID)}
 	switch {
 	case r.AllPartitions:
@@ -190,11 +191,8 @@ func decodeKey(fields [][]byte, key driver.Key) driver.Key {
 	return key
 }
 
-// tokenAfter keeps the kind too: across partitions, a Scan may stop at a row of any.
-func tokenAfter(key driver.Key) string { return string('0'+rune(key.Kind)) + key.Token() }
-
-// parseToken returns the key that r starts after. Within a partition it has no ID at first.
-func parseToken(r driver.Range) (driver.Key, error) {
+// startOf returns the key that r starts after. Within a partition it has no ID at first.
+func startOf(r driver.Range) (driver.Key, error) {
 	switch {
 	case r.Token == "" && r.AllNamespaces:
 		return driver.Key{}, nil
@@ -202,9 +200,6 @@ func parseToken(r driver.Range) (driver.Key, error) {
 		return driver.Key{Namespace: r.Namespace}, nil
 	case r.Token == "":
 		return driver.Key{Namespace: r.Namespace, Partition: r.Partition, Kind: r.Kind}, nil
-	case r.AllPartitions:
-		r.Kind, r.From, r.To = driver.Kind(r.Token[0]-'0'), "", ""
 	}
-	r.Token = r.Token[1:]
-	return driver.ParseKeyToken(r)
+	return sqlpolicy.ParseToken(r)
 }

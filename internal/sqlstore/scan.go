@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/sqlpolicy"
 )
 
 // filteredRows caps the LIMIT of a filtered scan, and so the milestones that it sends.
@@ -32,7 +33,7 @@ func (t *Table) Scan(ctx context.Context, q Querier, r driver.Range, read ReadFu
 	t.noteSizes(found)
 	kept := withinBytes(found)
 	if len(kept) < len(found) || len(found) == r.Limit {
-		next = token(kept[len(kept)-1].Key)
+		next = sqlpolicy.Token(kept[len(kept)-1].Key)
 	}
 	if err := fetchWithheld(ctx, q, kept, read); err != nil {
 		return nil, "", err

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/sqlpolicy"
 	"github.com/versa-store/versa/internal/sqlstore"
 )
 
@@ -95,7 +96,7 @@ func TestScanAcrossPartitionsResumesFromAnyKind(t *testing.T) {
 		} {
 			want := slices.DeleteFunc(slices.Clone(rows), func(row driver.Row) bool { return !r.Holds(row.Key) })
 			for _, last := range rows {
-				if r.Token = string('0'+rune(last.Key.Kind)) + last.Key.Token(); !r.AllNamespaces && last.Key.Namespace != r.Namespace || last.Key.ID != "2" {
+				if r.Token = sqlpolicy.Token(last.Key); !r.AllNamespaces && last.Key.Namespace != r.Namespace || last.Key.ID != "2" {
 					continue
 				}
 				rest := slices.DeleteFunc(slices.Clone(want), func(row driver.Row) bool { return row.Key.Compare(last.Key) <= 0 })

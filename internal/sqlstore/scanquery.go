@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/sqlpolicy"
 )
 
 // A LIMIT bounds the rows that a query returns, not those that it passes over.
@@ -58,7 +59,7 @@ func (t *Table) indexRange(r *driver.Range) (where []string, err error) {
 	}
 	var last driver.Key
 	if r.Token != "" {
-		if last, err = parseToken(*r); err != nil {
+		if last, err = sqlpolicy.ParseToken(*r); err != nil {
 			return nil, err
 		}
 	}
@@ -115,16 +116,4 @@ func and(tests []string) string {
 
 func keyLiterals(key driver.Key) []string {
 	return []string{Bytes(key.Namespace), Bytes(key.Partition), strconv.Itoa(int(key.Kind)), Bytes(key.ID)}
-}
-
-// token also holds the key's kind, since a milestone may be of any.
-func token(key driver.Key) string { return string('0'+rune(key.Kind)) + key.Token() }
-
-// parseToken returns a key within the index range of r.
-func parseToken(r driver.Range) (driver.Key, error) {
-	kind := driver.Kind(r.Token[0] - '0')
-	if r.Token = r.Token[1:]; r.AllPartitions {
-		r.Kind, r.From, r.To = kind, "", ""
-	}
-	return driver.ParseKeyToken(r)
 }
