@@ -1,9 +1,9 @@
 // Package keep encodes Go values as JSON without losing what a newer program
 // stored beside them.
 //
-// It does not look at types, so it works through custom marshalers too. What a
-// type knows of a stored value is whatever survives decoding and encoding it
-// again. The rest is carried over into the edited value.
+// What a type knows of a stored value is whatever survives decoding and encoding
+// it again, so this works through custom marshalers too. The rest is carried over
+// into the edited value. Types serve only to tell a zeroed field from a removed one.
 package keep
 
 import (

@@ -264,3 +264,79 @@ func FuzzAnUntouchedValueReadsTheSame(f *testing.F) {
 		}
 	})
 }
+
+// A shipment has a struct that omitzero leaves out, of each sort.
+type shipment struct {
+	Box      box            `json:"box,omitzero"`
+	Boxes    []shipment     `json:"boxes,omitempty"`
+	Pair     [1]entity      `json:"pair,omitzero"`
+	Former   renamed        `json:"former,omitzero"`
+	Optional optional       `json:"optional,omitzero"`
+	Default  defaulted      `json:"default,omitzero"`
+	Sealed   *envelope      `json:"sealed,omitempty"`
+	ByName   map[string]box `json:"byName,omitempty"`
+	*Labels
+}
+
+type Labels struct {
+	Label box `json:"label,omitzero"`
+}
+
+type box struct {
+	N     int             `json:"n,omitempty"`
+	Inner line            `json:"inner,omitzero"`
+	Ptr   *line           `json:"ptr,omitempty"`
+	Map   map[string]line `json:"map,omitempty"`
+}
+
+// An optional is absent when it is zero, and cannot be marshaled then.
+type optional struct{ value *line }
+
+func (o *optional) UnmarshalJSON(text []byte) error { return json.Unmarshal(text, &o.value) }
+func (o *optional) MarshalJSON() ([]byte, error)    { return json.Marshal(*o.value) }
+
+type defaulted line
+
+func (d *defaulted) UnmarshalJSON(text []byte) error {
+	d.Qty = 1
+	return json.Unmarshal(text, (*line)(d))
+}
+
+// An envelope's fields say nothing of its JSON.
+type envelope struct{ content box }
+
+func (e *envelope) UnmarshalJSON(text []byte) error { return json.Unmarshal(text, &e.content) }
+func (e *envelope) MarshalJSON() ([]byte, error)    { return json.Marshal(e.content) }
+
+func TestAZeroedStructKeepsItsUnknownMembers(t *testing.T) {
+	var entries []string
+	for i := range 500 {
+		entries = append(entries, fmt.Sprintf(`"%d":{"x":1}`, i))
+	}
+	many := "{" + strings.Join(entries, ",") + "}"
+	zero := func(s *shipment) { *s = shipment{} }
+	for name, c := range map[string]struct {
+		stored string
+		edit   func(*shipment)
+		want   string
+	}{
+		"zeroed":              {`{"box":{"n":1,"x":1}}`, zero, `{"box":{"x":1}}`},
+		"in caps":             {`{"BOX":{"N":1,"x":1}}`, zero, `{"box":{"x":1}}`},
+		"nothing unknown":     {`{"box":{"n":1,"inner":{"qty":1}},"y":1}`, zero, `{"y":1}`},
+		"nested":              {`{"box":{"inner":{"qty":1,"x":1},"ptr":{"x":2},"map":` + many + `}}`, zero, `{"box":{"inner":{"sku":"","qty":0,"x":1}}}`},
+		"in an element":       {`{"boxes":[{"box":{"n":1,"x":1}}]}`, func(s *shipment) { s.Boxes[0].Box.N = 0 }, `{"boxes":[{"box":{"x":1}}]}`},
+		"in a map's value":    {`{"byName":{"a":{"inner":{"qty":1,"x":1}}}}`, func(s *shipment) { s.ByName["a"] = box{} }, `{"byName":{"a":{"inner":{"sku":"","qty":0,"x":1}}}}`},
+		"an array":            {`{"pair":[{"id":1,"x":1}]}`, zero, `{"pair":[{"id":0,"name":"","x":1}]}`},
+		"beside deleted keys": {`{"byName":` + many + `,"box":{"n":1,"x":1}}`, func(s *shipment) { clear(s.ByName); s.Box.N = 0 }, `{"box":{"x":1}}`},
+		"with a former name":  {`{"former":{"old":"v","x":1},"old":1}`, zero, `{"former":{"x":1},"old":1}`},
+		"with a default":      {`{"default":{"x":1}}`, zero, `{"default":{"sku":"","qty":0,"x":1}}`},
+		"zero means absent":   {`{"optional":{"x":1},"x":2}`, zero, `{"x":2}`},
+		"embedded":            {`{"label":{"n":1,"x":1}}`, func(s *shipment) { s.Label.N = 0 }, `{"label":{"x":1}}`},
+		"behind a marshaler":  {`{"sealed":{"inner":{"qty":1,"x":1},"ptr":{"x":2}}}`, func(s *shipment) { *s.Sealed = envelope{} }, `{"sealed":{"inner":{"x":1}}}`},
+		"a marshaler's keys":  {`{"sealed":{"map":` + many + `},"box":{"n":1,"x":1},"x":2}`, func(s *shipment) { *s.Sealed, s.Box = envelope{}, box{} }, `{"sealed":{},"box":{"x":1},"x":2}`},
+	} {
+		if got := rewrite(t, c.stored, c.edit); got != c.want {
+			t.Errorf("%s:\n got %.200s\nwant %s", name, got, c.want)
+		}
+	}
+}

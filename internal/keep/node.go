@@ -14,7 +14,8 @@ type node struct {
 	quotedName []byte
 	position   int    // among its siblings
 	hash       uint64 // the same for values that differ only in the order of members
-	carried    bool   // it is an unknown member, now in the edited value
+	carried    *label // set if it is an unknown member, now in the edited value
+	revived    bool   // it is a zero value that is there only to hold carried members
 	grafted    bool   // it is an edited member that a stored one has been matched with
 }
 
@@ -26,26 +27,32 @@ func (n *node) kind() byte {
 	return 0
 }
 
-// appendTo writes n without the carried members whose names are dropped.
-func (n *node) appendTo(out []byte, dropped map[string]bool) []byte {
-	if n.carried || len(n.children) == 0 {
-		return append(out, n.text...)
+// appendTo writes n without the carried members that are dropped, and the revived
+// ones that then hold none. It reports whether it wrote any carried member.
+func (n *node) appendTo(out []byte, dropped map[label]bool) (_ []byte, carries bool) {
+	if n.carried != nil || len(n.children) == 0 {
+		return append(out, n.text...), n.carried != nil
 	}
 	out = append(out, n.text[0])
 	start := len(out)
 	for _, child := range n.children {
-		if child.carried && dropped[child.name] {
+		if child.carried != nil && dropped[*child.carried] {
 			continue
 		}
+		longer := out
 		if len(out) > start {
-			out = append(out, ',')
+			longer = append(longer, ',')
 		}
 		if child.quotedName != nil {
-			out = append(append(out, child.quotedName...), ':')
+			longer = append(append(longer, child.quotedName...), ':')
 		}
-		out = child.appendTo(out, dropped)
+		if longer, holds := child.appendTo(longer, dropped); holds || !child.revived {
+			out, carries = longer, carries || holds
+		} else {
+			out = longer[:len(out)]
+		}
 	}
-	return append(out, n.text[len(n.text)-1])
+	return append(out, n.text[len(n.text)-1]), carries
 }
 
 var seed = maphash.MakeSeed()
