@@ -6,27 +6,14 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"strings"
+
+	"github.com/versa-store/versa/internal/sqlitepath"
 )
 
-// pathOf returns an absolute path, which a later change of directory cannot move.
+// pathOf returns the absolute path of a file that SQLite can open or create.
 func pathOf(u *url.URL) (string, error) {
-	path, err := url.PathUnescape(u.Opaque)
-	if u.Opaque == "" {
-		path = u.Path
-	}
-	switch {
-	case err != nil || strings.ContainsRune(path, 0):
-		return "", errors.New("the path is malformed; write any % in it as %25")
-	case u.Host != "" || u.User != nil || path == "":
-		return "", errors.New("write sqlite:data.db for a relative path, or sqlite:/folder/data.db for an absolute one")
-	case path == ":memory:":
-		return "", errors.New(`use "memory:" for a repository in memory`)
-	}
-	if rest := strings.TrimPrefix(path, "/"); filepath.VolumeName(rest) != "" {
-		path = rest // sqlite:///C:/data.db
-	}
-	if path, err = filepath.Abs(path); err != nil {
+	path, err := sqlitepath.Of(u)
+	if err != nil {
 		return "", err
 	}
 	return path, checkPath(path)

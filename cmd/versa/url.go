@@ -1,14 +1,12 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net/url"
 	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 
@@ -16,6 +14,7 @@ import (
 
 	"github.com/versa-store/versa"
 	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/sqlitepath"
 )
 
 const urlVariable = "VERSA_URL"
@@ -104,13 +103,6 @@ func sqliteFile(rawURL string) (path string, ok bool) {
 	if err != nil || u.Scheme != "sqlite" {
 		return "", false
 	}
-	if path, err = url.PathUnescape(u.Opaque); err != nil {
-		return "", false
-	}
-	path = cmp.Or(path, u.Path)
-	if rest := strings.TrimPrefix(path, "/"); filepath.VolumeName(rest) != "" {
-		path = rest
-	}
-	path, err = filepath.Abs(path)
+	path, err = sqlitepath.Of(u)
 	return path, err == nil
 }
