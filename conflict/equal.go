@@ -10,6 +10,15 @@ import (
 	"unicode/utf8"
 )
 
+// Equal reports whether two texts spell one JSON value, as [Merge] compares them:
+// numbers by exact value, strings by their characters, and members in any order.
+// A text that is not JSON equals nothing.
+func Equal(a, b []byte) bool {
+	x, aErr := parse("a", a)
+	y, bErr := parse("b", b)
+	return aErr == nil && bErr == nil && equal(x, y)
+}
+
 func equal(a, b *value) bool {
 	if a == nil || b == nil {
 		return a == b

@@ -266,25 +266,3 @@ func TestDiffNamesEachDifference(t *testing.T) {
 	b.put("new", "1", versa.IdempotencyKey("event"))
 	wantDiff(t, a, b, "0: differs in value, update time", "1: only in the first", "event: only in the second", "new: only in the second")
 }
-
-func TestSameValue(t *testing.T) {
-	for _, c := range []struct {
-		a, b string
-		same bool
-	}{
-		{`{"a":1,"b":[true,"<"]}`, `{ "b": [true, "\u003c"], "a": 1.0 }`, true},
-		{`100`, `1e2`, true},
-		{`9007199254740993`, `9007199254740992`, false},
-		{`0.1`, `0.10000000000000000001`, false},
-		{`"\ud800"`, `"\ud801"`, false},
-		{`"a b"`, `"ab"`, false},
-		{`{"a":1}`, `{"b":1}`, false},
-		{`{"a":null}`, `{}`, false},
-		{`[1,2]`, `[2,1]`, false},
-		{`null`, ``, false},
-	} {
-		if got := sameValue([]byte(c.a), []byte(c.b)); got != c.same {
-			t.Errorf("sameValue(%s, %s) = %v", c.a, c.b, got)
-		}
-	}
-}

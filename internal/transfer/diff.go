@@ -3,7 +3,6 @@ package transfer
 import (
 	"bytes"
 	"context"
-	"slices"
 	"strings"
 
 	"github.com/tidwall/pretty"
@@ -92,13 +91,7 @@ func difference(a, b *driver.Row, at driver.Micros) string {
 	return "differs in " + strings.Join(parts, ", ")
 }
 
-// sameValue reports whether two texts spell one JSON value, every number exact.
+// sameValue parses only texts that differ in more than white space. Two absent values are the same.
 func sameValue(a, b []byte) bool {
-	if bytes.Equal(a, b) || bytes.Equal(pretty.Ugly(a), pretty.Ugly(b)) {
-		return true
-	}
-	// Two arrays that each replace a null merge only if they are equal.
-	inArray := func(value []byte) []byte { return slices.Concat([]byte("["), value, []byte("]")) }
-	_, err := conflict.Merge([]byte("null"), inArray(a), inArray(b), nil)
-	return err == nil
+	return bytes.Equal(a, b) || bytes.Equal(pretty.Ugly(a), pretty.Ugly(b)) || conflict.Equal(a, b)
 }
