@@ -3,6 +3,8 @@ package versa
 import (
 	"errors"
 	"fmt"
+	"log/slog"
+	"slices"
 	"strings"
 
 	"github.com/versa-store/versa/driver"
@@ -73,13 +75,7 @@ type Error struct {
 
 func (e *Error) Error() string {
 	var b strings.Builder
-	b.WriteString("versa: " + string(e.Op))
-	if e.Key.Partition != "" {
-		fmt.Fprintf(&b, " %.80q", e.Key.Partition)
-	}
-	if e.Key.ID != "" {
-		fmt.Fprintf(&b, "/%.80q", e.Key.ID)
-	}
+	b.WriteString(heading(e.Op, e.Key))
 	if e.Index >= 0 {
 		fmt.Fprintf(&b, " (at index %d)", e.Index)
 	}
@@ -87,6 +83,54 @@ func (e *Error) Error() string {
 		b.WriteString(": " + err.Error())
 	}
 	return b.String()
+}
+
+// heading is how the message of an Error begins.
+func heading(op Operation, key Key) string {
+	text := "versa: " + string(op)
+	if key.Partition != "" {
+		text += fmt.Sprintf(" %.80q", key.Partition)
+	}
+	if key.ID != "" {
+		text += fmt.Sprintf("/%.80q", key.ID)
+	}
+	return text
+}
+
+// LogValue has log/slog show the message that [Redact] gives.
+func (e *Error) LogValue() slog.Value { return slog.StringValue(Redact(e)) }
+
+// Redact returns the message of err without the key of any [*Error] in it, since
+// keys are often e-mail addresses. What wraps an Error keeps its own words.
+//
+// log/slog does this for a bare Error, but does not look within one that wraps it.
+func Redact(err error) string {
+	text := fmt.Sprint(err)
+	found := errorsIn(err)
+	// The heading of a partition begins that of each of its records, so it goes after them.
+	slices.SortFunc(found, func(a, b *Error) int { return len(b.Key.ID) - len(a.Key.ID) })
+	for _, e := range found {
+		text = strings.ReplaceAll(text, heading(e.Op, e.Key), heading(e.Op, Key{}))
+	}
+	return text
+}
+
+// errorsIn returns every Error in the tree of err, where errors.As stops at the first.
+//
+//nolint:errorlint // It does the unwrapping itself.
+func errorsIn(err error) (found []*Error) {
+	if e, ok := err.(*Error); ok {
+		found = append(found, e)
+	}
+	switch err := err.(type) {
+	case interface{ Unwrap() error }:
+		return errorsIn(err.Unwrap())
+	case interface{ Unwrap() []error }:
+		for _, cause := range err.Unwrap() {
+			found = append(found, errorsIn(cause)...)
+		}
+	}
+	return found
 }
 
 func (e *Error) Unwrap() []error {

@@ -136,8 +136,5 @@ func logServerFault(r *http.Request, err error) {
 	if status < http.StatusInternalServerError || r.Context().Err() != nil {
 		return
 	}
-	if e, ok := errors.AsType[*versa.Error](err); ok {
-		err = &versa.Error{Op: e.Op, Index: -1, Kind: e.Kind, Err: e.Err}
-	}
-	slog.ErrorContext(r.Context(), "versahttp: the request failed", "method", r.Method, "status", status, "error", err)
+	slog.ErrorContext(r.Context(), "versahttp: the request failed", "method", r.Method, "status", status, "error", versa.Redact(err))
 }

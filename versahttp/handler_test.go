@@ -156,9 +156,10 @@ func TestABadBodyIsToldWhy(t *testing.T) {
 
 func TestErrorsMapToStatusesAndLeakNothing(t *testing.T) {
 	secret := fmt.Errorf("dial db.internal: %w", errors.New("db.internal is down"))
-	of := func(kind, cause error) error {
-		return fmt.Errorf("in db.internal: %w", &versa.Error{Op: versa.OpPut, Key: key, Index: -1, Kind: kind, Err: cause})
+	failed := func(op versa.Operation, kind, cause error) error {
+		return fmt.Errorf("in db.internal: %w", &versa.Error{Op: op, Key: key, Index: -1, Kind: kind, Err: cause})
 	}
+	of := func(kind, cause error) error { return failed(versa.OpPut, kind, cause) }
 	_, dispute := conflict.Merge([]byte(`{}`), []byte(`{"a":1}`), []byte(`{"a":"db.internal"}`), nil)
 	for _, c := range []struct {
 		err    error
@@ -180,7 +181,7 @@ func TestErrorsMapToStatusesAndLeakNothing(t *testing.T) {
 		{of(nil, fmt.Errorf("%w: %w", versa.ErrDenied, secret)), "", 500},
 		{of(nil, versa.ErrNoTable), "", 500},
 		{of(versa.ErrDecode, secret), "", 500},
-		{&versa.Error{Op: versa.OpOpen, Index: -1, Kind: versa.ErrInvalid, Err: errors.New("db.internal")}, "", 500},
+		{failed(versa.OpOpen, versa.ErrInvalid, errors.New("db.internal")), "", 500},
 		{secret, "", 500},
 	} {
 		r, w := request("PUT", "", c.header), httptest.NewRecorder()

@@ -2,7 +2,6 @@ package main
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
 	"log"
 	"net/http"
@@ -37,9 +36,10 @@ type result struct {
 // move reports a failure by its status. Then the host delivers the message
 // again, and after the last try moves it to the poison queue.
 func (w warehouse) move(rw http.ResponseWriter, r *http.Request) {
-	if err := withoutKey(w.receive(r)); err != nil {
-		log.Printf("move: %v", err)
-		reply(rw, http.StatusInternalServerError, result{Logs: []string{err.Error()}})
+	if err := w.receive(r); err != nil {
+		cause := versa.Redact(err)
+		log.Printf("move: %s", cause)
+		reply(rw, http.StatusInternalServerError, result{Logs: []string{cause}})
 		return
 	}
 	reply(rw, http.StatusOK, result{})
@@ -60,7 +60,7 @@ func (w warehouse) receive(r *http.Request) error {
 func (w warehouse) level(rw http.ResponseWriter, r *http.Request) {
 	item, err := w.stock.Get(r.Context(), stockKey(r.PathValue("sku")))
 	if versahttp.Status(r, err) >= http.StatusInternalServerError {
-		log.Printf("stock: %v", withoutKey(err))
+		log.Printf("stock: %v", versa.Redact(err))
 	}
 	if err != nil {
 		versahttp.WriteError(rw, r, err)
@@ -73,12 +73,4 @@ func reply[T result | Stock](rw http.ResponseWriter, status int, body T) {
 	rw.Header().Set("Content-Type", "application/json")
 	rw.WriteHeader(status)
 	_ = json.NewEncoder(rw).Encode(body) // fails only if the host has gone
-}
-
-// withoutKey makes an error fit for a log: a key may be confidential.
-func withoutKey(err error) error {
-	if e, ok := errors.AsType[*versa.Error](err); ok {
-		return &versa.Error{Op: e.Op, Index: e.Index, Kind: e.Kind, Err: e.Err}
-	}
-	return err
 }

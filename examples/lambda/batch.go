@@ -32,7 +32,7 @@ func (l ledger) handle(ctx context.Context, batch events.SQSEvent) (events.SQSEv
 			err = l.receive(ctx, message)
 		}
 		if err != nil {
-			slog.Error("the message is left on the queue", "messageId", message.MessageId, "cause", withoutKey(err))
+			slog.Error("the message is left on the queue", "messageId", message.MessageId, "cause", versa.Redact(err))
 			failures = append(failures, events.SQSBatchItemFailure{ItemIdentifier: message.MessageId})
 			blocked[group] = true
 		}
@@ -55,12 +55,4 @@ func (l ledger) receive(ctx context.Context, message events.SQSMessage) error {
 		return err
 	}
 	return l.pay(ctx, payment)
-}
-
-// withoutKey makes an error fit for a log: a key may name a person.
-func withoutKey(err error) error {
-	if e, ok := errors.AsType[*versa.Error](err); ok {
-		return &versa.Error{Op: e.Op, Index: e.Index, Kind: e.Kind, Err: e.Err}
-	}
-	return err
 }

@@ -46,14 +46,6 @@ func explain(r *http.Request, err error) (status int, problem string) {
 	case errors.Is(err, versa.ErrInvalid):
 		return status, "This link is damaged. Start again from the list of articles."
 	}
-	log.Printf("%s: %v", r.Pattern, withoutKey(err))
+	log.Printf("%s: %v", r.Pattern, versa.Redact(err))
 	return status, "The database did not answer. It is safe to try again."
-}
-
-// withoutKey makes an error fit for a log: a key tells what someone reads.
-func withoutKey(err error) error {
-	if e, ok := errors.AsType[*versa.Error](err); ok {
-		return &versa.Error{Op: e.Op, Index: e.Index, Kind: e.Kind, Err: e.Err}
-	}
-	return err
 }
