@@ -94,11 +94,8 @@ func (p *pool) acquire(ctx context.Context) (connection, error) {
 
 func (p *pool) wait(ctx context.Context) (*pgxpool.Conn, error) {
 	start := time.Now()
-	if deadline, ok := ctx.Deadline(); !ok || deadline.Sub(start) > p.policy.WaitTimeout {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, p.policy.WaitTimeout)
-		defer cancel()
-	}
+	ctx, cancel := sqlpolicy.LimitWait(ctx, p.policy.WaitTimeout)
+	defer cancel()
 	pooled, err := p.Acquire(ctx)
 	switch {
 	case err == nil:

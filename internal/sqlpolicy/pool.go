@@ -4,6 +4,7 @@
 package sqlpolicy
 
 import (
+	"context"
 	"time"
 
 	"github.com/versa-store/versa/driver"
@@ -29,6 +30,15 @@ func Pool(p driver.PoolPolicy, serverless bool) driver.PoolPolicy {
 	}
 	defaults.LifetimeJitter = p.Or(defaults).Lifetime / 10
 	return p.Or(defaults)
+}
+
+// LimitWait returns the context in which to wait about limit for a connection. A
+// timer is dear beside a lookup, so an attempt's own deadline serves if it is near enough.
+func LimitWait(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) <= limit+limit/8 {
+		return ctx, func() {}
+	}
+	return context.WithTimeout(ctx, limit)
 }
 
 // A Stamp is the moment when a connection was opened or last used.

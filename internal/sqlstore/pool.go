@@ -26,12 +26,8 @@ func OpenDB(connector sqldriver.Connector, maxOpen int, idleTimeout time.Duratio
 // Its error is marked as not applied.
 func Borrow(ctx context.Context, db *sql.DB, limit time.Duration) (*sql.Conn, error) {
 	start := time.Now()
-	// A timer is dear beside a lookup, so an attempt's own deadline serves if it is near enough.
-	if deadline, ok := ctx.Deadline(); !ok || deadline.Sub(start) > limit+limit/8 {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, limit)
-		defer cancel()
-	}
+	ctx, cancel := sqlpolicy.LimitWait(ctx, limit)
+	defer cancel()
 	conn, err := db.Conn(ctx)
 	if errors.Is(err, context.DeadlineExceeded) {
 		if stats := db.Stats(); stats.MaxOpenConnections > 0 && stats.InUse >= stats.MaxOpenConnections {
