@@ -81,7 +81,7 @@ func (c *call) newListing(q *Query, eventual bool) (*listing, error) {
 	}
 	l := &listing{Range: q.bounds(c.namespace), call: c, tests: tests, size: min(cmp.Or(q.PageSize, defaultPageSize), maxPageSize)}
 	l.LiveAt, l.Where, l.Eventual = driver.MicrosOf(c.now()), filter.Conditions(tests), eventual
-	l.query = l.digest()
+	l.Phrase, l.query = filter.Phrase(l.Where), l.digest()
 	if q.Cursor != "" {
 		return l, l.resume(q.Cursor)
 	}

@@ -23,6 +23,7 @@ type Range struct {
 
 	LiveAt   Micros      // if set, tombstones and rows expired by then are not wanted
 	Where    []Condition // rows that fail one are not wanted; an Irregular row passes them all. Up to 1,000 operands and 64 KiB in all.
+	Phrase   string      // if set, a value with neither this text nor a \u in it fails Where, and need not be parsed
 	Eventual bool        // stale rows will do
 }
 

@@ -44,6 +44,10 @@ func (f field) holds(escape string) string {
 	return occurs("r.value", escape) + " AND " + occurs(f.json(), escape)
 }
 
+func mayHold(phrase string) string {
+	return occurs("r.value", phrase) + " OR " + occurs("r.value", `\u`)
+}
+
 func occurs(haystack, needle string) string {
 	return "INSTR(" + haystack + ", " + sqlstore.Bytes(needle) + ") > 0"
 }

@@ -15,6 +15,7 @@ var dialect = sqlstore.Dialect{
 	Random:       "RAND() * %d",
 	After:        after,
 	Condition:    condition,
+	MayHold:      mayHold,
 }
 
 // byPrimaryKey keeps the planner from scanning, and so locking, all of a small table.

@@ -14,6 +14,9 @@ import (
 // inside an array unasked, and the last argument makes a missing member no match.
 const matchesFilter = "jsonb_path_match(value::jsonb, $11::jsonpath, $12::jsonb, true)"
 
+// lacksPhrase is true of a value that the phrase in $13 rules out. Any value holds an empty one.
+const lacksPhrase = `strpos(value COLLATE "C", $13::text) = 0 AND strpos(value COLLATE "C", E'\\u') = 0`
+
 // formatVersion starts the binary form of jsonpath and jsonb, which is otherwise their text.
 const formatVersion = "\x01"
 

@@ -41,6 +41,7 @@ func scanSQL(stretch, order string) string {
 			WHEN NOT (`+isInRange+`) THEN false
 			WHEN $8::bigint > 0 AND (value IS NULL OR expires_at BETWEEN 1 AND $8::bigint) THEN false
 			WHEN irregular OR $11::jsonpath IS NULL THEN true
+			WHEN `+lacksPhrase+` THEN false
 			ELSE `+matchesFilter+` END AS wanted
 		FROM (
 			SELECT `+keyColumns+`, `+stateColumns+`,
@@ -150,7 +151,7 @@ func (t *table) scanStep(w walk) step {
 	case w.Descending:
 		statement = t.sql.scanDown
 	}
-	a := newArgs(12)
+	a := newArgs(13)
 	a.key(&w.start)
 	a.int16(int(w.Kind))
 	a.text(w.From)
@@ -163,6 +164,7 @@ func (t *table) scanStep(w walk) step {
 	}
 	a.int64(int64(w.Limit))
 	a.filter(w.Where)
+	a.text(w.Phrase)
 	return step{statement: statement, args: a.values}
 }
 

@@ -79,3 +79,20 @@ func TestAwkwardFiltersAreLoosenedOrKeptBack(t *testing.T) {
 		t.Errorf("pushed down %v", got)
 	}
 }
+
+func TestPhrase(t *testing.T) {
+	for _, c := range []struct {
+		operator string
+		operand  any
+		want     string
+	}{
+		{"=", "Zoë", `"Zoë"`}, {"=", "", `""`}, {"contains", "x", `"x"`}, {"in", []string{"x"}, `"x"`},
+		{"in", []string{"x", "y"}, ""}, {"!=", "x", ""}, {">=", "x", ""}, {"=", 100, ""}, {"=", midnight, ""},
+		{"=", "a/b", ""}, {"=", "a\tb", ""}, {"=", `a"b`, ""}, {"=", `a\b`, ""},
+	} {
+		test, err := Compile("a", c.operator, c.operand)
+		if got := Phrase(Conditions([]Test{test})); err != nil || got != c.want {
+			t.Errorf("%s %v gives %q, %v", c.operator, c.operand, got, err)
+		}
+	}
+}

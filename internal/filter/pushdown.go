@@ -32,6 +32,20 @@ func Conditions(tests []Test) []driver.Condition {
 	return conditions
 }
 
+// Phrase returns the longest string, with its quotation marks, that a value must
+// hold to pass conditions, and that JSON can spell otherwise only with a \u escape.
+func Phrase(conditions []driver.Condition) (phrase string) {
+	for _, c := range conditions {
+		if len(c.Operands) != 1 || (c.Operator != driver.In && c.Operator != driver.Contains) {
+			continue
+		}
+		if o := c.Operands[0]; o.Type == driver.String && !needsEscape(o.Text) && !strings.Contains(o.Text, "/") && len(o.Text)+2 > len(phrase) {
+			phrase = `"` + o.Text + `"`
+		}
+	}
+	return phrase
+}
+
 // sizeOf counts the path once for each operand, as a query may repeat it.
 func sizeOf(c driver.Condition) int {
 	path := len(strings.Join(c.Path, "."))

@@ -87,6 +87,9 @@ func (t *Table) wanted(r *driver.Range) string {
 		tests = append(tests, fmt.Sprintf("r.value IS NOT NULL AND (expires_at = 0 OR expires_at > %d)", r.LiveAt))
 	}
 	var conditions []string
+	if r.Phrase != "" && t.dialect.MayHold != nil {
+		conditions = append(conditions, "("+t.dialect.MayHold(r.Phrase)+")")
+	}
 	for _, c := range r.Where[:min(len(r.Where), maxConditions)] {
 		conditions = append(conditions, "("+t.dialect.Condition(c)+")")
 	}

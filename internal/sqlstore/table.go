@@ -40,6 +40,9 @@ type Dialect struct {
 	After func(columns, values []string) string
 	// Condition is true of each regular value r.value that passes.
 	Condition func(driver.Condition) string
+	// MayHold is true of each r.value that a [driver.Range]'s Phrase does not rule out.
+	// It is nil where searching a value costs as much as parsing it.
+	MayHold func(phrase string) string
 }
 
 // A Querier runs statements on one connection.
