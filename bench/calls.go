@@ -321,15 +321,19 @@ func callTypedUpdate(c *caller) error {
 	})
 }
 
+func byNumber(group int) versa.Filter { return versa.Where("group", "=", group) }
+func byString(group int) versa.Filter { return versa.Where("name", "=", nameOf(group)) }
+
 // listOf lists a page from a random place. With a filter, one record in a hundred matches.
-func listOf(size int, filtered bool) func(*caller) error {
+func listOf(size int, filters ...func(group int) versa.Filter) func(*caller) error {
 	return func(c *caller) error {
-		group := -1
-		if filtered {
-			group = c.random.IntN(groups)
+		group := c.random.IntN(groups)
+		var where []versa.Filter
+		for _, filter := range filters {
+			where = append(where, filter(group))
 		}
-		found, err := c.store.(lister).list(c.ctx, idAt(c.random.IntN(c.keys/2)), group, size)
-		if err == nil && (len(found) != size || (filtered && indexOf(found[0].id)%groups != group)) {
+		found, err := c.store.(lister).list(c.ctx, idAt(c.random.IntN(c.keys/2)), size, where...)
+		if err == nil && (len(found) != size || (where != nil && indexOf(found[0].id)%groups != group)) {
 			err = fmt.Errorf("listed %d records of group %d, want %d", len(found), group, size)
 		}
 		return err

@@ -58,9 +58,13 @@ func (s shape) value(index int, count int64) []byte {
 	}
 	value = strconv.AppendInt(append(value, `{"n":`...), count, 10)
 	value = strconv.AppendInt(append(value, `,"group":`...), int64(index%groups), 10)
-	value = append(value, `,"name":"Example Name","email":"name@example.com","tags":["new","trial"],"address":{"city":"Portland","zip":97201},"note":"`...)
+	value = append(append(value, `,"name":"`...), nameOf(index%groups)...)
+	value = append(value, `","email":"name@example.com","tags":["new","trial"],"address":{"city":"Portland","zip":97201},"note":"`...)
 	return append(append(value, noise()[index%4096:][:s.valueBytes-len(value)-2]...), `"}`...)
 }
+
+// nameOf returns the name that the records of one group share.
+func nameOf(group int) string { return "Example " + strconv.Itoa(1000+group) }
 
 func counterIn(value []byte) []byte {
 	if i := bytes.Index(value, counterName) + len(counterName); i >= len(counterName) && i+10 <= len(value) {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+
+	"github.com/versa-store/versa"
 )
 
 const handName = "hand-written"
@@ -118,18 +120,19 @@ func (s *handSQL) remove(ctx context.Context, id, version string) error {
 	return changedOne(s.exec(ctx, s.deleteIf, id, versionNumber(version)))
 }
 
-var groupTests = map[string]string{
-	"postgres": "(value::jsonb ->> 'group')::int",
-	"mysql":    "JSON_EXTRACT(CONVERT(value USING utf8mb4), '$.group')",
-	"sqlite":   "CAST(value AS TEXT) ->> 'group'",
+// fieldSQL reads a field of the value, by backend and field.
+var fieldSQL = map[string]map[string]string{
+	"postgres": {"group": "(value::jsonb ->> 'group')::int", "name": "value::jsonb ->> 'name'"},
+	"mysql":    {"group": "JSON_EXTRACT(CONVERT(value USING utf8mb4), '$.group')", "name": "JSON_EXTRACT(CONVERT(value USING utf8mb4), '$.name')"},
+	"sqlite":   {"group": "CAST(value AS TEXT) ->> 'group'", "name": "CAST(value AS TEXT) ->> 'name'"},
 }
 
-func (s *handSQL) list(ctx context.Context, from string, group, limit int) ([]entry, error) {
-	const statement = "SELECT id, value, version FROM %s WHERE id >= ? %s ORDER BY id LIMIT %d"
-	if group < 0 {
-		return s.query(ctx, fmt.Sprintf(statement, s.table, "", limit), from)
+func (s *handSQL) list(ctx context.Context, from string, limit int, where ...versa.Filter) ([]entry, error) {
+	tests, args := "id >= ?", []any{from}
+	for _, f := range where {
+		tests, args = tests+" AND "+fieldSQL[s.backend][f.Field]+" = ?", append(args, f.Operand)
 	}
-	return s.query(ctx, fmt.Sprintf(statement, s.table, "AND "+groupTests[s.backend]+" = ?", limit), from, group)
+	return s.query(ctx, fmt.Sprintf("SELECT id, value, version FROM %s WHERE %s ORDER BY id LIMIT %d", s.table, tests, limit), args...)
 }
 
 // load inserts up to 500 rows and a megabyte with each statement.

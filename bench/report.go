@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -63,6 +64,9 @@ func (r result) ratio(peer *score) float64 {
 }
 
 func times(ratio float64) string {
+	if math.IsInf(ratio, 0) { // no peer ran
+		return "–"
+	}
 	if ratio >= 10 {
 		return fmt.Sprintf("%.0fx", ratio)
 	}

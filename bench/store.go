@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"errors"
+
+	"github.com/versa-store/versa"
 )
 
 // A store is one contender, reduced to what all of them can do. IDs lie in one partition.
@@ -29,9 +31,9 @@ type entry struct {
 	version string
 }
 
-// A lister can list its records in order. A negative group is no filter.
+// A lister can list its records in order. Its filters test for equality.
 type lister interface {
-	list(ctx context.Context, from string, group, limit int) ([]entry, error)
+	list(ctx context.Context, from string, limit int, where ...versa.Filter) ([]entry, error)
 }
 
 // A bulkLoader has something faster than a write for each new record.

@@ -115,12 +115,8 @@ func (s *versaStore) remove(ctx context.Context, id, version string) error {
 	return s.repo(id).Delete(ctx, keyOf(id), versa.Version(version))
 }
 
-func (s *versaStore) list(ctx context.Context, from string, group, limit int) ([]entry, error) {
-	q := versa.Query{Partition: partition, From: from, PageSize: limit}
-	if group >= 0 {
-		q.Where = []versa.Filter{versa.Where("group", "=", group)}
-	}
-	page, err := s.root.List(ctx, q)
+func (s *versaStore) list(ctx context.Context, from string, limit int, where ...versa.Filter) ([]entry, error) {
+	page, err := s.root.List(ctx, versa.Query{Partition: partition, From: from, PageSize: limit, Where: where})
 	return entriesOf(page.Records), err
 }
 

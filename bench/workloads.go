@@ -73,7 +73,11 @@ func workloads() []workload {
 		}
 	}
 	return slices.Concat(
-		on(allSQL, usual, with([]workload{row("List of 100", 1, listOf(100, false)), row("List of 20, filtered", 1, listOf(20, true))}, handOnly)...),
+		on(allSQL, usual, with([]workload{
+			row("List of 100", 1, listOf(100)),
+			row("List of 20, by a number", 1, listOf(20, byNumber)),
+			row("List of 20, by a string", 1, listOf(20, byString)),
+		}, handOnly)...),
 		on(allSQL, usual, loneCalls()...),
 		on(allSQL, usual, getAndUpdate("", 64)...),
 		on(allSQL, usual, row("Put, peers blind", 64, callPut), row("Update of one key", 64, callUpdateHot), row("Create", 64, callCreate)),
