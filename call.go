@@ -107,24 +107,23 @@ func (c *call) pause(cause error) error {
 	if retry.IsContended(cause) && c.backoff.Policy.MaxAttempts > 1 {
 		return c.giveWay(cause)
 	}
-	wait, ok := c.countFailure(cause)
-	if retry.ClassOf(cause) == retry.Permanent {
+	if c.Failures++; retry.ClassOf(cause) == retry.Permanent {
 		return failure(nil, cause)
 	}
-	// A retry that the budget refuses is skipped, but uses up its turn.
-	for ; ok; wait, ok = c.backoff.Next(cause) {
-		if !c.settling && c.budget.Exhausted() {
-			return failure(ErrUnavailable, fmt.Errorf("the retry budget is spent: %w", cause))
-		}
-		if err := c.waitAfter(wait, cause); err != nil {
-			return err
-		}
-		if c.settling || c.budget.Spend() {
-			c.noteRetry(cause)
-			return nil
-		}
+	budget := c.budget
+	if c.settling {
+		budget = nil
 	}
-	return failure(ErrUnavailable, fmt.Errorf("attempt %d failed: %w", c.Failures, cause))
+	err := c.backoff.Wait(cause, budget, func(wait time.Duration) error { return c.waitAfter(wait, cause) })
+	switch {
+	case err == nil:
+		c.noteRetry(cause)
+	case errors.Is(err, retry.ErrPolicySpent):
+		return failure(ErrUnavailable, fmt.Errorf("attempt %d failed: %w", c.Failures, cause))
+	case errors.Is(err, retry.ErrBudgetSpent):
+		return failure(ErrUnavailable, joinCauses(err, cause))
+	}
+	return err
 }
 
 // joinContext keeps the last failure beside the context's error, since it is often why time ran out.
@@ -133,11 +132,6 @@ func joinContext(ctxErr, cause error) error {
 		return cause
 	}
 	return joinCauses(ctxErr, cause)
-}
-
-func (c *call) countFailure(cause error) (wait time.Duration, mayRetry bool) {
-	c.Failures++
-	return c.backoff.Next(cause)
 }
 
 func (c *call) noteRetry(cause error) {

@@ -119,7 +119,8 @@ func (d *delivery) settle(results []driver.Result, cause error) (refusedBy []dri
 	if err := d.ctx.Err(); err != nil {
 		return nil, false, failure(ErrOutcomeUnknown, err)
 	}
-	wait, mayResend := d.countFailure(cause)
+	d.Failures++
+	wait, mayResend := d.backoff.Next(cause)
 	rows, v, err := d.readVerdict(results)
 	switch {
 	case err != nil:

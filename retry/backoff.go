@@ -2,6 +2,7 @@ package retry
 
 import (
 	"context"
+	"errors"
 	"math/rand/v2"
 	"time"
 )
@@ -30,6 +31,30 @@ func (b *Backoff) Next(err error) (wait time.Duration, ok bool) {
 		wait = max(wait, after, after+rand.N(after/8+1))
 	}
 	return wait, wait <= b.Policy.MaxElapsed-time.Since(b.firstFailure)
+}
+
+// Why [Backoff.Wait] allows no retry.
+var (
+	ErrPolicySpent = errors.New("the retry policy is spent")
+	ErrBudgetSpent = errors.New("the retry budget is spent")
+)
+
+// Wait counts a failure and sleeps until its retry is due, or returns why there
+// will be none: ErrPolicySpent, ErrBudgetSpent or the error of sleep. A retry
+// that budget refuses is skipped, but uses up its turn. A nil budget refuses none.
+func (b *Backoff) Wait(cause error, budget *Budget, sleep func(time.Duration) error) error {
+	for {
+		wait, ok := b.Next(cause)
+		switch {
+		case !ok:
+			return ErrPolicySpent
+		case budget != nil && budget.Exhausted():
+			return ErrBudgetSpent
+		}
+		if err := sleep(wait); err != nil || budget == nil || budget.Spend() {
+			return err
+		}
+	}
 }
 
 // Reset forgets the failures so far.

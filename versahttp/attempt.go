@@ -138,7 +138,17 @@ func failureOf(resp *http.Response, err error) error {
 	default:
 		return nil
 	}
+	return statusFailure(resp, class)
+}
+
+func statusFailure(resp *http.Response, class retry.Class) error {
 	return retry.MarkAfter(fmt.Errorf("the last answer was %d", resp.StatusCode), class, retryAfter(resp.Header))
+}
+
+// isSilentOnEarlierAttempts reports a status that a service may give without having looked up the idempotency key.
+func isSilentOnEarlierAttempts(status int) bool {
+	return status >= http.StatusInternalServerError ||
+		status == http.StatusUnauthorized || status == http.StatusForbidden || status == http.StatusProxyAuthRequired
 }
 
 func classOf(err error) retry.Class {

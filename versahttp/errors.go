@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"net/url"
+	"strings"
 
 	"github.com/versa-store/versa"
 	"github.com/versa-store/versa/conflict"
@@ -71,6 +73,10 @@ func classify(r *http.Request, err error) (status int, kind error) {
 			return http.StatusPreconditionFailed, s.kind
 		}
 		return s.status, s.kind
+	}
+	// An http.Client's Timeout replaces the error of its Transport, and so any doubt in it.
+	if e, ok := errors.AsType[*url.Error](err); ok && e.Timeout() && !isSafe(strings.ToUpper(e.Op)) {
+		return http.StatusGatewayTimeout, versa.ErrOutcomeUnknown
 	}
 	if errors.Is(err, versa.ErrClosed) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) {
 		return http.StatusServiceUnavailable, versa.ErrUnavailable

@@ -2,7 +2,7 @@ package versahttp
 
 import (
 	"cmp"
-	"context"
+	"errors"
 	"fmt"
 	"math"
 	"net/http"
@@ -73,16 +73,19 @@ func (x *exchange) run() (*http.Response, error) {
 		resp, failure := x.attempt()
 		if failure == nil {
 			x.transport.budget.Succeeded()
-			return resp, nil
+			return x.answer(resp)
 		}
-		wait, ok := x.backoff.Next(failure)
-		if !ok || !hasTime(x.req.Context(), wait) || !x.transport.budget.Spend() {
+		err := x.backoff.Wait(failure, &x.transport.budget, x.sleep)
+		if errors.Is(err, retry.ErrPolicySpent) || errors.Is(err, retry.ErrBudgetSpent) {
 			return x.giveUp(resp, failure)
 		}
 		if resp != nil {
 			closeBody(resp.Body)
 		}
-		if err := x.prepareRetry(wait); err != nil {
+		if err == nil {
+			err = x.rewind()
+		}
+		if err != nil {
 			return x.giveUp(nil, retry.Mark(err, retry.Permanent))
 		}
 	}
@@ -94,28 +97,36 @@ func (x *exchange) attempt() (resp *http.Response, failure error) {
 	var written atomic.Int32
 	ctx := httptrace.WithClientTrace(x.req.Context(), &httptrace.ClientTrace{WroteHeaders: func() { written.Add(1) }})
 	resp, err := send(ctx, cmp.Or(x.transport.Base, http.DefaultTransport), x.req, x.backoff.Policy.AttemptTimeout)
-	if failure = failureOf(resp, err); failure != nil && !isSafe(x.req.Method) {
+	if failure = failureOf(resp, err); !isSafe(x.req.Method) {
 		unanswered := written.Load() > 1 || (written.Load() == 1 && resp == nil)
-		x.doubt = x.doubt || unanswered || retry.ClassOf(failure) == retry.PerhapsApplied
+		x.doubt = x.doubt || unanswered || (failure != nil && retry.ClassOf(failure) == retry.PerhapsApplied)
 	}
 	return resp, failure
 }
 
-func hasTime(ctx context.Context, wait time.Duration) bool {
-	deadline, limited := ctx.Deadline()
-	return ctx.Err() == nil && (!limited || time.Until(deadline) > wait)
+// sleep does not begin a wait that the request would not outlast.
+func (x *exchange) sleep(wait time.Duration) error {
+	ctx := x.req.Context()
+	if deadline, limited := ctx.Deadline(); ctx.Err() != nil || (limited && time.Until(deadline) <= wait) {
+		return retry.ErrPolicySpent
+	}
+	return retry.Sleep(ctx, wait)
 }
 
-func (x *exchange) prepareRetry(wait time.Duration) (err error) {
-	ctx := x.req.Context()
-	if err := retry.Sleep(ctx, wait); err != nil {
-		return err
-	}
+func (x *exchange) rewind() (err error) {
 	if x.req.GetBody != nil {
-		x.req = x.req.WithContext(ctx) // the last attempt may still be reading the old one
+		x.req = x.req.WithContext(x.req.Context()) // the last attempt may still be reading the old one
 		x.req.Body, err = x.req.GetBody()
 	}
 	return err
+}
+
+// answer returns a response that is not retried, unless it leaves a doubt standing.
+func (x *exchange) answer(resp *http.Response) (*http.Response, error) {
+	if x.doubt && isSilentOnEarlierAttempts(resp.StatusCode) {
+		return x.giveUp(resp, statusFailure(resp, retry.Permanent))
+	}
+	return resp, nil
 }
 
 // giveUp never lets a last refusal hide that an earlier attempt may have been applied.

@@ -10,6 +10,7 @@ import (
 	"net/http/httptest"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -76,16 +77,19 @@ func TestWhatIsRetriedAndWhatIsReturned(t *testing.T) {
 		sent, status int
 		err          error
 	}{
-		"every transient failure": {"POST", []int{refused, cut, silent, 408, 429, 502, 503, 504, 201}, 9, 201, nil},
-		"a conflict stands":       {"PUT", []int{412}, 1, 412, nil},
-		"a 500 stands":            {"POST", []int{500}, 1, 500, nil},
-		"the last refusal":        {"POST", []int{503}, 12, 503, nil},
-		"never reached":           {"POST", []int{refused}, 12, 0, versa.ErrUnavailable},
-		"cut, then unreachable":   {"DELETE", []int{cut, refused}, 12, 0, versa.ErrOutcomeUnknown},
-		"in doubt, then refused":  {"PATCH", []int{504, 503}, 12, 0, versa.ErrOutcomeUnknown},
-		"still in doubt":          {"POST", []int{504}, 12, 504, nil},
-		"a read is never doubted": {"GET", []int{cut}, 12, 0, versa.ErrUnavailable},
-		"a redirect":              {"POST", []int{cut, 307, 200}, 3, 200, nil},
+		"every transient failure":  {"POST", []int{refused, cut, silent, 408, 429, 502, 503, 504, 201}, 9, 201, nil},
+		"a conflict stands":        {"PUT", []int{412}, 1, 412, nil},
+		"a 500 stands":             {"POST", []int{500}, 1, 500, nil},
+		"the last refusal":         {"POST", []int{503}, 12, 503, nil},
+		"never reached":            {"POST", []int{refused}, 12, 0, versa.ErrUnavailable},
+		"cut, then unreachable":    {"DELETE", []int{cut, refused}, 12, 0, versa.ErrOutcomeUnknown},
+		"in doubt, then refused":   {"PATCH", []int{504, 503}, 12, 0, versa.ErrOutcomeUnknown},
+		"in doubt, then a 500":     {"POST", []int{cut, 500}, 2, 0, versa.ErrOutcomeUnknown},
+		"in doubt, then shut out":  {"POST", []int{cut, 401}, 2, 0, versa.ErrOutcomeUnknown},
+		"in doubt, then a verdict": {"PUT", []int{cut, 412}, 2, 412, nil},
+		"still in doubt":           {"POST", []int{504}, 12, 504, nil},
+		"a read is never doubted":  {"GET", []int{cut}, 12, 0, versa.ErrUnavailable},
+		"a redirect":               {"POST", []int{cut, 307, 200}, 3, 200, nil},
 	} {
 		synctest.Test(t, func(t *testing.T) {
 			s := &script{steps: c.steps, header: http.Header{"Location": {"/moved"}}}
@@ -158,6 +162,39 @@ func TestAnOutageIsNotMultiplied(t *testing.T) {
 			t.Errorf("1000 calls sent %d requests", len(s.keys))
 		}
 	})
+}
+
+func TestACrowdRidesOutABriefOutage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		back := time.Now().Add(300 * time.Millisecond)
+		transport := &versahttp.Transport{Base: roundTripFunc(func(*http.Request) (*http.Response, error) {
+			if time.Now().Before(back) {
+				return &http.Response{StatusCode: http.StatusServiceUnavailable, Body: http.NoBody}, nil
+			}
+			return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil
+		})}
+		var callers sync.WaitGroup
+		for range 200 {
+			callers.Go(func() {
+				if status, err := do(t.Context(), transport, "GET", nowhere, ""); status != http.StatusOK {
+					t.Errorf("got %d and %v", status, err)
+				}
+			})
+		}
+		callers.Wait()
+	})
+}
+
+func TestAClientsTimeoutDoesNotReadAsNothingWritten(t *testing.T) {
+	for method, want := range map[string]int{"POST": 504, "GET": 503} {
+		synctest.Test(t, func(t *testing.T) {
+			client := &http.Client{Transport: &versahttp.Transport{Base: &script{steps: []int{silent}}}, Timeout: time.Second}
+			_, err := client.Do(must(http.NewRequest(method, nowhere, nil))) //nolint:bodyclose // There is no response.
+			if got := versahttp.Status(request("POST", ""), err); got != want {
+				t.Errorf("%s: %v gives %d, want %d", method, err, got, want)
+			}
+		})
+	}
 }
 
 func TestTheContextBoundsTheCall(t *testing.T) {
