@@ -62,7 +62,7 @@ type Call struct {
 type Attempt struct {
 	Call     *Call
 	Request  Request
-	Number   int  // how many of the call's requests have failed before this one
+	Number   int  // how many of the call's requests have failed, or met another writer at work, before this one
 	Settling bool // it is sent to learn the fate of an earlier write
 	Shared   int  // when next has returned, how many calls the request carried
 }
@@ -99,7 +99,7 @@ func attempt[T any](c *call, kind Request, send func(context.Context) reply[T]) 
 	}
 	var value T
 	answered := false
-	a := &Attempt{Call: &c.Call, Request: kind, Number: c.Failures, Settling: c.settling}
+	a := &Attempt{Call: &c.Call, Request: kind, Number: c.Failures + c.yields, Settling: c.settling}
 	err := a.intercept(c.ctx, c.interceptors, func(ctx context.Context) (err error) {
 		r := send(ctx)
 		value, err = account(c, r)

@@ -3,6 +3,7 @@ package versa_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/versa-store/versa"
 	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/retry"
 )
 
 func TestInterceptorsStatsAndLogsFollowARetriedWrite(t *testing.T) {
@@ -53,5 +55,21 @@ func TestAnInterceptorCannotMakeUpASuccessfulAttempt(t *testing.T) {
 	}}))
 	if version := succeed(r.ours.Create(t.Context(), theKey, []byte(`1`))); string(version) != r.row().Version {
 		t.Error("Create succeeded without being stored")
+	}
+}
+
+func TestAnAttemptThatMeetsAnotherWriterIsNumbered(t *testing.T) {
+	var numbers []int
+	repo := succeed(versa.Open(t.Context(), "memory:", versa.WithInterceptor(versa.Interceptor{
+		Attempt: func(ctx context.Context, attempt *versa.Attempt, next func(context.Context) error) error {
+			if numbers = append(numbers, attempt.Number); len(numbers) < 3 {
+				return retry.Contended(errors.New("busy"))
+			}
+			return next(ctx)
+		},
+	})))
+	succeed(repo.Create(t.Context(), keyAt(0), []byte("1")))
+	if !slices.Equal(numbers, []int{0, 1, 2}) {
+		t.Errorf("the attempts were numbered %v", numbers)
 	}
 }
