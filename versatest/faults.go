@@ -3,8 +3,10 @@ package versatest
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/versa-store/versa"
+	"github.com/versa-store/versa/driver"
 	"github.com/versa-store/versa/retry"
 )
 
@@ -35,12 +37,17 @@ func (r *Repository) LoseNextReply() {
 }
 
 // LoseNextOutcome cuts the connection during the next write, for the rest of that
-// call, which therefore returns versa.ErrOutcomeUnknown.
+// call, which therefore returns versa.ErrOutcomeUnknown. With Applied it lets
+// refused writes pass, and waits for one that is applied.
 func (r *Repository) LoseNextOutcome(fate Fate) {
 	r.addWriteFault(func(conn *connection, send func() error) error {
-		if conn.down = true; fate == Applied {
-			_ = send()
+		if fate == Applied {
+			if err := send(); err != nil || conn.refused {
+				conn.faultUnspent = true
+				return err
+			}
 		}
+		conn.down = true
 		return errCut
 	})
 }
@@ -60,7 +67,11 @@ var errCut = errors.New("versatest: the connection was cut")
 type writeFault func(conn *connection, send func() error) error
 
 // A connection is one call's way to the store.
-type connection struct{ down bool }
+type connection struct {
+	down         bool
+	refused      bool // its last write was
+	faultUnspent bool // its last write's fault is to wait for another
+}
 
 type connectionKey struct{}
 
@@ -100,8 +111,31 @@ func (r *Repository) interceptAttempt(ctx context.Context, attempt *versa.Attemp
 	}
 	if ok && attempt.Request == versa.WriteRequest {
 		if fault, ok := take(r, &r.writeFaults); ok {
+			defer r.putBackUnspent(conn, fault)
 			return fault(conn, func() error { return next(ctx) })
 		}
 	}
 	return next(ctx)
+}
+
+func (r *Repository) putBackUnspent(conn *connection, fault writeFault) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if conn.faultUnspent {
+		conn.faultUnspent, r.writeFaults = false, slices.Insert(r.writeFaults, 0, fault)
+	}
+}
+
+// A watchedStore tells a call's connection what became of its write, which interceptors do not see.
+type watchedStore struct {
+	driver.Store
+	driver.Sweeper
+}
+
+func (s watchedStore) Write(ctx context.Context, swaps []driver.Swap) ([]driver.Result, error) {
+	results, err := s.Store.Write(ctx, swaps)
+	if conn, ok := ctx.Value(connectionKey{}).(*connection); ok && err == nil {
+		conn.refused = results[0].Outcome != driver.Applied
+	}
+	return results, err
 }

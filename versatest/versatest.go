@@ -13,6 +13,7 @@ import (
 
 	"github.com/versa-store/versa"
 	"github.com/versa-store/versa/backends/memory"
+	"github.com/versa-store/versa/driver"
 )
 
 // A Repository is a [versa.Repository] under a test's control. Its faults reach
@@ -37,8 +38,9 @@ func New(t testing.TB, opts ...versa.Option) *Repository {
 	// Unmerged, each write is a request of its own, and so a fault hits one call.
 	all := append([]versa.Option{versa.WithClock(r.Now), versa.WithMerging(false)}, opts...)
 	all = append(all, versa.WithInterceptor(versa.Interceptor{Call: r.interceptCall, Attempt: r.interceptAttempt}))
+	store := memory.NewStore()
 	var err error
-	if r.Repository, err = memory.New(context.Background(), all...); err != nil {
+	if r.Repository, err = versa.New(context.Background(), watchedStore{store, store.(driver.Sweeper)}, all...); err != nil {
 		t.Fatalf("versatest: %v", err)
 	}
 	t.Cleanup(func() {

@@ -128,6 +128,21 @@ func TestRetryAfterAnUnknownOutcomeCountsOnce(t *testing.T) {
 	}
 }
 
+func TestAnAppliedCreateGetsPastADeadRecord(t *testing.T) {
+	repo := versatest.New(t)
+	if _, err := repo.Create(t.Context(), key, []byte("1"), versa.TTL(time.Minute)); err != nil {
+		t.Fatal(err)
+	}
+	repo.Advance(time.Minute)
+	repo.LoseNextOutcome(versatest.Applied)
+	if _, err := repo.Create(t.Context(), key, []byte("2")); !errors.Is(err, versa.ErrOutcomeUnknown) {
+		t.Fatalf("got %v, want an unknown outcome", err)
+	}
+	if rec, err := repo.Get(t.Context(), key); string(rec.Value) != "2" {
+		t.Errorf("got %s and %v, want 2", rec.Value, err)
+	}
+}
+
 func TestSessionExpires(t *testing.T) {
 	repo := versatest.New(t)
 	sessions := versa.NewCollection[string](repo)
