@@ -17,6 +17,7 @@ import (
 // SQLSTATE codes, from the manual's appendix "PostgreSQL Error Codes".
 const (
 	protocolViolation    = "08P01" // also every failure of PgBouncer's own
+	notSupported         = "0A000"
 	nullNotAllowed       = "22004"
 	uniqueViolation      = "23505"
 	readOnlyTransaction  = "25006"
@@ -59,10 +60,17 @@ func classOf(err error) retry.Class {
 		return retry.NotApplied
 	case !ok, isFatal(e), hasPrefix(e.Code, "08", "57P", completionUnknown):
 		return retry.PerhapsApplied
-	case hasPrefix(e.Code, "40", "53", "55", "57", "58", readOnlyTransaction, unknownStatement, duplicateStatement, uniqueViolation):
+	case hasPrefix(e.Code, "40", "53", "55", "57", "58", readOnlyTransaction, uniqueViolation), isStatementLost(err):
 		return retry.NotApplied
 	}
 	return retry.Permanent
+}
+
+// isStatementLost reports a prepared statement that a pooler has mislaid, or that a change to its table has outdated.
+func isStatementLost(err error) bool {
+	e, ok := errors.AsType[*pgconn.PgError](err)
+	return ok && (e.Code == unknownStatement || e.Code == duplicateStatement ||
+		e.Code == notSupported && e.Routine == "RevalidateCachedQuery")
 }
 
 func isFatal(e *pgconn.PgError) bool {
@@ -123,8 +131,8 @@ func classifyConnect(err error) error {
 // classifyInTx marks the failure of the caller's own statement, in a transaction
 // that has not committed, by whether a new transaction might succeed.
 func classifyInTx(err error, connectionLost bool) error {
-	transient := []string{serializationFailure, deadlockDetected, lockNotAvailable, readOnlyTransaction, unknownStatement, duplicateStatement}
-	if connectionLost || slices.Contains(transient, codeOf(err)) {
+	transient := []string{serializationFailure, deadlockDetected, lockNotAvailable, readOnlyTransaction}
+	if connectionLost || isStatementLost(err) || slices.Contains(transient, codeOf(err)) {
 		return retry.Mark(err, retry.NotApplied)
 	}
 	return retry.Mark(err, retry.Permanent)

@@ -89,10 +89,10 @@ func (s *store) sendPooled(ctx context.Context, build func() []step) error {
 
 // adapt learns from a failure how to put later requests, its retry among them.
 func (s *store) adapt(err error) {
-	switch codeOf(err) {
-	case unknownStatement, duplicateStatement:
+	switch {
+	case isStatementLost(err):
 		s.unnamed.Store(true)
-	case serializationFailure:
+	case codeOf(err) == serializationFailure:
 		s.setIsolation.Store(true)
 	}
 }

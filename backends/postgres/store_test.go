@@ -194,3 +194,13 @@ func TestACommitSeesWhatChangedWhileItWaited(t *testing.T) {
 		})
 	}
 }
+
+func TestCallsOutliveAChangeOfAColumnsType(t *testing.T) {
+	r := newRig(t)
+	repo := r.open("")
+	r.put(repo, "1")
+	r.wantValue(repo, "1")
+	r.exec("ALTER TABLE records ALTER version TYPE varchar(200)")
+	r.wantValue(repo, "1")
+	r.put(repo, "2")
+}
