@@ -93,9 +93,11 @@ func (f *conformFlags) targets(ctx context.Context, urls []string) (targets []co
 			return nil, err
 		}
 		_ = repo.Close()
-		place, _, _ := strings.Cut(locationOf(ctx, rawURL), "?")
-		scheme, address, _ := strings.Cut(place, ":")
-		targets = append(targets, conformance.Target{Name: scheme, Server: address, URL: rawURL, KnownBugs: emulator.knownBugs})
+		at, err := locationOf(ctx, rawURL)
+		if err != nil {
+			return nil, err
+		}
+		targets = append(targets, conformance.Target{Name: at.scheme, Server: at.place, URL: rawURL, KnownBugs: emulator.knownBugs})
 	}
 	return targets, nil
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -79,9 +80,41 @@ func (p pair) namespaces() (first, second string) {
 	return cmp.Or(first, second), cmp.Or(second, first)
 }
 
-func (p pair) isOneTable(ctx context.Context) bool {
-	first, second := p.namespaces()
-	return first == second && locationOf(ctx, p.urls[0]) == locationOf(ctx, p.urls[1])
+// isOneTable asks for the AWS accounts only if nothing else tells the two apart.
+func (p pair) isOneTable(ctx context.Context) (bool, error) {
+	first, firstErr := locationOf(ctx, p.urls[0])
+	second, secondErr := locationOf(ctx, p.urls[1])
+	if a, b := p.namespaces(); a != b || first.String() != second.String() || cmp.Or(firstErr, secondErr) != nil {
+		return false, cmp.Or(firstErr, secondErr)
+	}
+	first, firstErr = first.withAccount(ctx)
+	second, secondErr = second.withAccount(ctx)
+	return first.String() == second.String(), cmp.Or(firstErr, secondErr)
+}
+
+// source returns the location that a copy is known by in its target.
+func (p pair) source(ctx context.Context, sameAs string) (location, error) {
+	switch same, err := p.isOneTable(ctx); {
+	case err != nil:
+		return location{}, err
+	case same:
+		return location{}, usagef("both URLs name the same table")
+	}
+	source, err := locationOf(ctx, cmp.Or(sameAs, p.urls[0]))
+	if err != nil {
+		return location{}, usagef("--same-as takes a URL")
+	}
+	return source.withAccount(ctx)
+}
+
+// unreadable returns the backend's own account of why a table cannot be read, if one cannot.
+func (p pair) unreadable(ctx context.Context) error {
+	for _, repo := range p.repos {
+		if _, err := repo.GetMany(ctx, []versa.Key{{Partition: "versa copy", ID: "probe"}}); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (p pair) scope() string {
@@ -130,18 +163,22 @@ namespace= in either URL confines the copy to that namespace; in both, it rename
 	f.BoolVar(&flags.Overwrite, "overwrite", false, "replace what others wrote or deleted in the target with the source's record")
 	f.BoolVar(&flags.Prune, "prune", false, "delete what others wrote in the target, where the source has no record")
 	f.BoolVar(&flags.DryRun, "dry-run", false, "count and report, but write nothing")
-	f.StringVar(&flags.sameAs, "same-as", "", "the source's `URL` in the first copy, if its host or path has changed since")
+	f.StringVar(&flags.sameAs, "same-as", "", "the source's `URL` in the first copy, if its host, path, machine or account has changed since")
 	addParallelFlag(cmd, &flags.Options)
 	return cmd
 }
 
 func (a *app) copy(ctx context.Context, p pair, flags copyFlags) error {
-	if p.isOneTable(ctx) {
-		return usagef("both URLs name the same table")
+	source, err := p.source(ctx, flags.sameAs)
+	if errors.As(err, new(usageError)) {
+		return err
+	} else if err != nil {
+		return cmp.Or(p.unreadable(ctx), err)
 	}
-	if flags.Source = locationOf(ctx, cmp.Or(flags.sameAs, p.urls[0])); flags.Source == "" {
-		return usagef("--same-as takes a URL")
+	if machine := source.params.Get("machine"); machine != "" && flags.sameAs == "" {
+		a.remark("The source is local. To continue this copy under another host name, give --same-as its URL with machine=%s.", machine)
 	}
+	flags.Source = source.String()
 	a.watch(&flags.Options, "copying")
 	counts, err := transfer.Copy(ctx, p.repos[0], p.repos[1], flags.CopyOptions)
 	if err != nil {

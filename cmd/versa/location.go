@@ -3,6 +3,8 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
+	"maps"
 	"net"
 	"net/url"
 	"os"
@@ -13,7 +15,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	awsconfig "github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/smithy-go/logging"
 	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/versa-store/versa/internal/sqlitepath"
 )
 
 // locatingParams are the URL parameters that bear on which table is meant.
@@ -22,38 +27,74 @@ var locatingParams = []string{
 	"host", "port", "dbname", "user", "service", "servicefile", "search_path", "options",
 }
 
-// locationOf says which table a URL names, with what the environment adds and
+// A location says which table a URL names, with what the environment adds and
 // nothing secret. A copy deletes what an earlier one from the same location
 // wrote, so two tables must not share one, nor may it change between releases.
-// It sends nothing, and is empty if the URL is malformed.
-func locationOf(ctx context.Context, rawURL string) string {
+type location struct {
+	scheme, place string
+	params        url.Values
+	dynamo        *dynamodb.Client // can tell the account; nil on other backends
+}
+
+var errNoLocation = errors.New("the URL names no table")
+
+// locationOf sends nothing, so the location lacks its AWS account unless the URL
+// says account=. That and machine= are for --same-as: no backend takes them.
+func locationOf(ctx context.Context, rawURL string) (location, error) {
 	u, err := url.Parse(strings.TrimSpace(rawURL))
 	if err != nil || u.Scheme == "" {
-		return ""
+		return location{}, errNoLocation
 	}
-	scheme, place, params := u.Scheme, strings.ToLower(u.Host)+u.Path+u.Opaque, locatingParamsOf(u)
-	switch scheme {
+	l := location{scheme: u.Scheme, place: strings.ToLower(u.Host) + u.Path + u.Opaque, params: locatingParamsOf(u)}
+	local := isLocal(u.Hostname()) || l.params.Has("socket")
+	switch l.scheme {
 	case "sqlite":
-		place, _ = sqliteFile(rawURL)
+		l.place, err = sqlitepath.Of(u)
 	case "postgres", "postgresql":
-		scheme = "postgres"
-		place, params, err = locatePostgres(*u, params)
+		local, err = l.inPostgres(*u)
 	case "dynamodb":
-		place = u.Host // a table's name, whose case counts
-		params, err = locateDynamoDB(ctx, params)
+		local, err = l.inDynamoDB(ctx, u)
 	}
 	if err != nil {
-		return ""
+		return location{}, errNoLocation // the cause may quote a password
 	}
-	if params.Get("table") == "records" {
-		params.Del("table")
+	if local {
+		l.params.Set("machine", cmp.Or(strings.ToLower(u.Query().Get("machine")), thisMachine()))
 	}
-	for name := range params {
-		if params.Get(name) == "" {
-			params.Del(name)
+	return l, nil
+}
+
+// withAccount completes a location on DynamoDB, where one name and region mean another table in each account.
+func (l location) withAccount(ctx context.Context) (location, error) {
+	if l.dynamo == nil || l.params.Get("account") != "" {
+		return l, nil
+	}
+	account, err := accountOf(ctx, l.dynamo, l.place)
+	l.params = maps.Clone(l.params)
+	l.params.Set("account", account)
+	return l, err
+}
+
+func (l location) String() string {
+	params := url.Values{}
+	for name := range l.params {
+		if value := l.params.Get(name); value != "" && (name != "table" || value != "records") {
+			params.Set(name, value)
 		}
 	}
-	return scheme + ":" + place + "?" + params.Encode()
+	return l.scheme + ":" + l.place + "?" + params.Encode()
+}
+
+// isLocal reports whether a host, or a socket's path, means something else on each machine.
+func isLocal(host string) bool {
+	host = strings.TrimSuffix(strings.ToLower(host), ".")
+	ip := net.ParseIP(host)
+	return host == "" || strings.HasSuffix("."+host, ".localhost") || strings.HasPrefix(host, "/") || ip.IsLoopback() || ip.IsUnspecified()
+}
+
+func thisMachine() string {
+	name, _ := os.Hostname() // a machine without a name is known by none
+	return strings.ToLower(name)
 }
 
 func locatingParamsOf(u *url.URL) url.Values {
@@ -66,23 +107,27 @@ func locatingParamsOf(u *url.URL) url.Values {
 	return params
 }
 
-// locatePostgres has pgx apply the PG* variables and the service file.
-func locatePostgres(u url.URL, given url.Values) (place string, params url.Values, err error) {
+// inPostgres has pgx apply the PG* variables and the service file.
+func (l *location) inPostgres(u url.URL) (local bool, err error) {
+	given := l.params
 	given.Set("sslmode", "disable") // so that each host is listed once
 	u.Path, u.RawQuery = cmp.Or(u.Path, "/"), strings.ReplaceAll(given.Encode(), "+", "%20")
 	config, err := pgconn.ParseConfig(u.String())
 	if err != nil {
-		return "", nil, err
+		return false, err
 	}
 	hosts := []string{postgresAddress(config.Host, config.Port)}
+	local = isLocal(config.Host)
 	for _, other := range config.Fallbacks {
 		hosts = append(hosts, postgresAddress(other.Host, other.Port))
+		local = local || isLocal(other.Host)
 	}
-	params = url.Values{"table": given["table"], "options": {config.RuntimeParams["options"]}, "search_path": {config.RuntimeParams["search_path"]}}
+	l.params = url.Values{"table": given["table"], "options": {config.RuntimeParams["options"]}, "search_path": {config.RuntimeParams["search_path"]}}
 	if !strings.Contains(given.Get("table"), ".") {
-		params.Set("user", config.User) // the search path starts with the user's own schema
+		l.params.Set("user", config.User) // the search path starts with the user's own schema
 	}
-	return strings.Join(hosts, ",") + "/" + cmp.Or(config.Database, config.User), params, nil
+	l.scheme, l.place = "postgres", strings.Join(hosts, ",")+"/"+cmp.Or(config.Database, config.User)
+	return local, nil
 }
 
 func postgresAddress(host string, port uint16) string {
@@ -92,19 +137,31 @@ func postgresAddress(host string, port uint16) string {
 	return net.JoinHostPort(strings.ToLower(host), strconv.Itoa(int(port)))
 }
 
-// locateDynamoDB has the SDK apply the AWS_* variables and the shared configuration.
-func locateDynamoDB(ctx context.Context, given url.Values) (url.Values, error) {
+// inDynamoDB has the SDK apply the AWS_* variables and the shared configuration.
+func (l *location) inDynamoDB(ctx context.Context, u *url.URL) (local bool, err error) {
+	given := l.params
 	sdk, err := awsconfig.LoadDefaultConfig(ctx,
 		awsconfig.WithRegion(given.Get("region")),
 		awsconfig.WithSharedConfigProfile(given.Get("profile")),
 		awsconfig.WithDefaultsMode(aws.DefaultsModeStandard), // "auto" would call the metadata service
+		awsconfig.WithLogger(logging.Nop{}),
 	)
 	if err != nil {
-		return nil, err
+		return false, err
 	}
-	return url.Values{
+	l.place = u.Host // a table's name, whose case counts
+	l.dynamo = dynamodb.NewFromConfig(sdk, func(o *dynamodb.Options) {
+		if endpoint := given.Get("endpoint"); endpoint != "" {
+			o.BaseEndpoint = &endpoint
+		}
+	})
+	endpoint := aws.ToString(l.dynamo.Options().BaseEndpoint)
+	l.params = url.Values{
 		"region":   {sdk.Region},
-		"endpoint": {cmp.Or(given.Get("endpoint"), aws.ToString(dynamodb.NewFromConfig(sdk).Options().BaseEndpoint))},
+		"endpoint": {endpoint},
 		"profile":  {cmp.Or(given.Get("profile"), os.Getenv("AWS_PROFILE"), os.Getenv("AWS_DEFAULT_PROFILE"), "default")},
-	}, nil
+		"account":  {strings.ReplaceAll(u.Query().Get("account"), "-", "")}, // the console writes it in groups
+	}
+	server, err := url.Parse(endpoint)
+	return err == nil && endpoint != "" && isLocal(server.Hostname()), err
 }

@@ -35,15 +35,23 @@ func fileOf(t *testing.T, text string) (path string) {
 
 func TestLocationIgnoresAllButTheTable(t *testing.T) {
 	isolate(t)
+	here := "machine=" + thisMachine()
 	for url, want := range map[string]string{
 		"postgresql://u:secret@DB/shop?sslmode=require&table=records&namespace=n": "postgres:db:5432/shop?user=u",
 		"postgres://u@db/shop?table=s.t&password=secret&sslpassword=secret":       "postgres:db:5432/shop?table=s.t",
 		"postgres://ada@a,b?table=s.t":                                            "postgres:a:5432,b:5432/ada?table=s.t",
 		"mysql://u@db/shop?table=orders&create=true":                              "mysql:db/shop?table=orders",
 		"dynamodb://Records?region=eu-west-1&retry_max_attempts=3":                "dynamodb:Records?profile=default&region=eu-west-1",
-		"sqlite:./a%20b.db": "sqlite:" + must(filepath.Abs("a b.db")) + "?",
+		"sqlite:./a%20b.db":                         "sqlite:" + must(filepath.Abs("a b.db")) + "?" + here,
+		"sqlite:/gone/a.db?machine=Old":             "sqlite:" + must(filepath.Abs("/gone/a.db")) + "?machine=old",
+		"postgres://u@db,127.0.0.2/shop?table=s.t":  "postgres:db:5432,127.0.0.2:5432/shop?" + here + "&table=s.t",
+		"postgres:///shop?host=/run&table=s.t":      "postgres:/run/.s.PGSQL.5432/shop?" + here + "&table=s.t",
+		"mysql://u@LOCALHOST:3306/shop":             "mysql:localhost:3306/shop?" + here,
+		"mysql://u@db/shop?socket=s":                "mysql:db/shop?" + here + "&socket=s",
+		"dynamodb://shop?endpoint=http://127.0.0.1": "dynamodb:shop?endpoint=http%3A%2F%2F127.0.0.1&" + here + "&profile=default&region=us-east-1",
+		"dynamodb://shop?account=1111-2222-3333":    "dynamodb:shop?account=111122223333&profile=default&region=us-east-1",
 	} {
-		if got := locationOf(t.Context(), url); got != want {
+		if got := must(locationOf(t.Context(), url)).String(); got != want {
 			t.Errorf("the location of %s is %s, want %s", url, got, want)
 		}
 	}
@@ -65,9 +73,9 @@ func TestLocationFollowsTheEnvironment(t *testing.T) {
 	} {
 		t.Run(c.variable, func(t *testing.T) {
 			isolate(t)
-			before := locationOf(t.Context(), c.url)
+			before := must(locationOf(t.Context(), c.url)).String()
 			t.Setenv(c.variable, c.value)
-			if after := locationOf(t.Context(), c.url); before == "" || after == "" || after == before {
+			if after := must(locationOf(t.Context(), c.url)).String(); after == before {
 				t.Errorf("the location went from %q to %q", before, after)
 			}
 		})

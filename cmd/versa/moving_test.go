@@ -145,3 +145,13 @@ func TestAForcedCopyNeedsBothURLs(t *testing.T) {
 	call(t, exitOK, "get", source, "p", "a").prints("1\n")
 	call(t, exitOK, "copy", newFile(t)).says("1 written")
 }
+
+func TestACopyTellsMachinesApart(t *testing.T) {
+	from, to := newFile(t), newFile(t)
+	elsewhere := from + "?machine=elsewhere"
+	feed(t, "1", exitOK, "put", from, "p", "a")
+	call(t, exitOK, "copy", from, to, "--same-as", elsewhere)
+	must(0, open(t, from).DeleteAny(t.Context(), versa.Key{Partition: "p", ID: "a"}))
+	call(t, exitFindings, "copy", from, to).says("0 deleted", "machine="+thisMachine())
+	call(t, exitOK, "copy", from, to, "--same-as", elsewhere).says("1 deleted")
+}
