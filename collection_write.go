@@ -52,11 +52,26 @@ func (c *Collection[T]) replaced(ctx context.Context, item *Item[T]) (Record, er
 	if _, err := item.Version.stamp(); ok || err != nil {
 		return old, describe(err, OpReplace, old.Key)
 	}
-	current, err := c.repo.Get(ctx, old.Key)
-	if errors.Is(err, ErrNotFound) || (err == nil && current.Version != item.Version) {
+	current, err := c.getAt(ctx, old.Key, old.Version)
+	if errors.Is(err, ErrConflict) && c.repo.view().limits.ReadsMayLag {
+		// If the primary has that version, asking it brings the reads up to date.
+		if _, err = c.repo.Commit(ctx, []Op{CheckOp(old.Key, old.Version)}); err == nil {
+			current, err = c.getAt(ctx, old.Key, old.Version)
+		}
+	}
+	if errors.Is(err, ErrConflict) {
 		return Record{Key: old.Key, Version: stamp{id: newWriteID()}.version()}, nil
 	}
 	return current, err
+}
+
+// getAt returns a bare ErrConflict unless a read shows the record at that version.
+func (c *Collection[T]) getAt(ctx context.Context, key Key, version Version) (Record, error) {
+	rec, err := c.repo.Get(ctx, key)
+	if errors.Is(err, ErrNotFound) || (err == nil && rec.Version != version) {
+		return Record{}, ErrConflict
+	}
+	return rec, err
 }
 
 // asRead returns the record that item names, with its value if item holds that.

@@ -2,6 +2,7 @@ package versa
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -72,6 +73,11 @@ func (e *engine) mustWrite(d decision, current Record) bool {
 	return d.err == nil && !d.skip && (d.doc.text != nil || current.Value != nil || e.limits.ReadsMayLag)
 }
 
+// doubts reports whether d is a conflict that may be due only to a stale read.
+func (e *engine) doubts(d decision) bool {
+	return e.limits.ReadsMayLag && errors.Is(d.err, ErrConflict)
+}
+
 // swapForChange returns the swap that carries out a decision about current.
 func (e *engine) swapForChange(b base, ch *change, d decision, current Record) driver.Swap {
 	now := e.now()
@@ -112,6 +118,7 @@ func (r *repository) mutate(ctx context.Context, op Operation, key Key, opts []W
 // changeAlone plays one round of a change.
 func (c *call) changeAlone(before *lostRace, ch *change) (Record, error) {
 	keys := []driver.Key{c.storedKey(c.Key)}
+	var confirmation []driver.Swap
 	result, err := c.round(before, keys, false, func(rows []driver.Row, now time.Time) ([]driver.Swap, outcome, error) {
 		b, err := baseOf(&rows[0])
 		if err != nil {
@@ -119,6 +126,9 @@ func (c *call) changeAlone(before *lostRace, ch *change) (Record, error) {
 		}
 		current := recordOf(&rows[0], now)
 		d := ch.decide(current, c.maxValueBytes)
+		if c.doubts(d) && (before == nil || before.refusedBy == nil) {
+			confirmation = []driver.Swap{c.check(b, now)}
+		}
 		if c.mustWrite(d, current) {
 			swap := c.swapForChange(b, ch, d, current)
 			return []driver.Swap{swap}, outcome{Record: writtenRecord(&swap.Row)}, nil
@@ -128,8 +138,23 @@ func (c *call) changeAlone(before *lostRace, ch *change) (Record, error) {
 		}
 		return nil, outcome{Record: current}, d.err
 	})
+	if confirmation != nil && errors.Is(err, ErrConflict) {
+		return Record{}, cmp.Or(c.confirm(confirmation), err)
+	}
 	if err == nil {
 		result.Record.Key = c.Key
 	}
 	return result.Record, err
+}
+
+// confirm has the primary check the row that a round read, and leaves no receipt.
+func (c *call) confirm(check []driver.Swap) error {
+	refusedBy, err := c.deliver(check)
+	if refusedBy == nil {
+		return err
+	}
+	if c.receipt != nil {
+		refusedBy = append(refusedBy, c.receipt.row)
+	}
+	return &lostRace{refusedBy}
 }

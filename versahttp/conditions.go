@@ -32,7 +32,8 @@ func SetETag(w http.ResponseWriter, v versa.Version) {
 // [ErrPreconditionRequired] unless r has If-Match or "If-None-Match: *".
 //
 // Call it within the function of an Update or Upsert. Then the check and the
-// write are one step, and a repeat under an idempotency key is not checked again.
+// write are one step, a refusal never rests on a stale read, and a repeat under an
+// idempotency key is not checked again.
 func Check(r *http.Request, current versa.Version) error {
 	c, err := conditionsOf(r)
 	switch {

@@ -55,9 +55,9 @@ func servePut(w http.ResponseWriter, r *http.Request, repo versa.Repository, key
 	if err != nil {
 		return err
 	}
-	rec, err := update(r, repo, key, func(current versa.Record) ([]byte, error) {
+	rec, err := repo.Update(r.Context(), key, func(current versa.Record) ([]byte, error) {
 		return body, Check(r, current.Version)
-	})
+	}, WriteOptions(r)...)
 	if err != nil {
 		return err
 	}
@@ -74,12 +74,12 @@ func servePut(w http.ResponseWriter, r *http.Request, repo versa.Repository, key
 }
 
 func serveDelete(w http.ResponseWriter, r *http.Request, repo versa.Repository, key versa.Key) error {
-	rec, err := update(r, repo, key, func(current versa.Record) ([]byte, error) {
+	rec, err := repo.Update(r.Context(), key, func(current versa.Record) ([]byte, error) {
 		if err := Check(r, current.Version); err != nil {
 			return nil, err
 		}
 		return nil, versa.DeleteRecord
-	})
+	}, WriteOptions(r)...)
 	if err != nil {
 		return err
 	}
@@ -88,24 +88,6 @@ func serveDelete(w http.ResponseWriter, r *http.Request, repo versa.Repository, 
 	}
 	w.WriteHeader(http.StatusNoContent)
 	return nil
-}
-
-// update does not leave the refusal of a single If-Match to a read, which on Cosmos DB may be
-// stale: a conditional write decides, and brings the repository's reads up to date. It stays
-// an Update because only that gives a repeated request the value that was first stored.
-func update(r *http.Request, repo versa.Repository, key versa.Key, fn func(versa.Record) ([]byte, error)) (versa.Record, error) {
-	rec, err := repo.Update(r.Context(), key, fn, WriteOptions(r)...)
-	match, _ := field(r, "If-Match")
-	expected, notOneVersion := versa.ParseETag(match)
-	if !errors.Is(err, ErrPreconditionFailed) || notOneVersion != nil {
-		return rec, err
-	}
-	if _, err := repo.Commit(r.Context(), []versa.Op{versa.CheckOp(key, expected)}); errors.Is(err, versa.ErrConflict) {
-		return rec, ErrPreconditionFailed
-	} else if err != nil {
-		return rec, err
-	}
-	return repo.Update(r.Context(), key, fn, WriteOptions(r)...)
 }
 
 func readJSON(w http.ResponseWriter, r *http.Request) ([]byte, error) {

@@ -130,13 +130,17 @@ func (s *laggingStore) Write(ctx context.Context, swaps []driver.Swap) ([]driver
 }
 
 func TestAStaleReadDoesNotRefuseTheLiveETag(t *testing.T) {
-	for method, want := range map[string]int{"PUT": 200, "DELETE": 204} {
-		for _, header := range []string{"X: none", "Idempotency-Key: k"} {
-			table, ctx := memory.NewStore(), t.Context()
-			live := must(must(versa.New(ctx, table)).Create(ctx, key, []byte("1")))
-			lagging := must(versa.New(ctx, &laggingStore{Store: table}))
-			if w := serve(lagging, request(method, "2", "If-Match: "+live.ETag(), header)); w.Code != want {
-				t.Errorf("%s with %q: got %d, want %d", method, header, w.Code, want)
+	for method, success := range map[string]int{"PUT": 200, "DELETE": 204} {
+		for tags, want := range map[string]int{"LIVE": success, "LIVE, OLD": success, `"a", OLD, W/LIVE`: success, "*": success, "OLD": 412, `OLD, "a", OLD`: 412} {
+			for _, header := range []string{"X: none", "Idempotency-Key: k"} {
+				table, ctx := memory.NewStore(), t.Context()
+				other := must(versa.New(ctx, table))
+				old, live := must(other.Put(ctx, key, []byte("0"))), must(other.Put(ctx, key, []byte("1")))
+				match := "If-Match: " + strings.NewReplacer("LIVE", live.ETag(), "OLD", old.ETag()).Replace(tags)
+				lagging := must(versa.New(ctx, &laggingStore{Store: table}))
+				if w := serve(lagging, request(method, "2", match, header)); w.Code != want {
+					t.Errorf("%s with %s and %q: got %d, want %d", method, tags, header, w.Code, want)
+				}
 			}
 		}
 	}
