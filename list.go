@@ -119,7 +119,11 @@ func (l *listing) wants(row *driver.Row) bool {
 	return row.Live(l.LiveAt) && filter.Match(l.tests, row.Value)
 }
 
-func (l *listing) add(row *driver.Row) {
+// add adds one of so many rows that a scan gave.
+func (l *listing) add(row *driver.Row, of int) {
+	if l.page.Records == nil {
+		l.page.Records = make([]Record, 0, min(of, l.size))
+	}
 	l.page.Records = append(l.page.Records, writtenRecord(row))
 	l.bytes += len(row.Value)
 }
@@ -140,7 +144,7 @@ func (l *listing) fillInOrder() error {
 				l.page.Next = makeCursor(l.query, l.page.Records[n-1].Key.ID)
 				return nil
 			}
-			l.add(&got.rows[i])
+			l.add(&got.rows[i], len(got.rows))
 		}
 		if l.Token = got.next; l.Token == "" {
 			return nil
@@ -178,7 +182,7 @@ func (l *listing) fillAcrossPartitions() error {
 			continue
 		}
 		for _, i := range wanted {
-			l.add(&got.rows[i])
+			l.add(&got.rows[i], len(wanted))
 		}
 		if l.Token = got.next; l.Token == "" {
 			return nil
