@@ -80,7 +80,7 @@ func (c *call) prepareOps(ops []Op, fallback expiry) ([]driver.Key, error) {
 		switch {
 		case err != nil:
 		case op.key.Partition != ops[0].key.Partition:
-			err = invalidf("a commit stays within one partition, and this one began in %.80q", ops[0].key.Partition)
+			err = invalidf("a commit stays within one partition, that of its first operation")
 		case slices.Contains(keys[:i], keys[i]):
 			err = invalidf("a commit names each key once; a Replace or Delete checks its version already")
 		default:
