@@ -137,7 +137,7 @@ func (b *combination) carryOut(m *member, d decision) {
 		b.current = recordOf(&b.swaps[0].Row, b.now())
 	}
 	t.pending = b.swaps != nil
-	t.result.alone = !t.pending && b.doubts(d) // no write of the combination vouches for what it saw
+	t.result.alone = !t.pending && b.doubts(d.err) // no write of the combination vouches for what it saw
 	b.turns = append(b.turns, t)
 }
 

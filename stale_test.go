@@ -111,3 +111,18 @@ func TestReplacingAnItemMadeByHandRestsOnNoStaleRead(t *testing.T) {
 	_, err = versa.NewCollection[counter](repo).Replace(t.Context(), item)
 	wantError(t, err, versa.ErrConflict)
 }
+
+func TestAConflictInTransactRestsOnNoStaleRead(t *testing.T) {
+	repo, _, old, live := behind(t)
+	transactAt := func(expected versa.Version) error {
+		return versa.Transact(t.Context(), repo, theKey.Partition, func(tx *versa.Tx) error {
+			value, err := onlyAt(expected)(succeed(tx.Get(theKey.ID)))
+			if err != nil {
+				return err
+			}
+			return tx.Put(theKey.ID, value)
+		})
+	}
+	wantError(t, transactAt(live), nil)
+	wantError(t, transactAt(old), versa.ErrConflict)
+}

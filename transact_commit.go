@@ -25,7 +25,7 @@ func (tx *Tx) round(fn func(*Tx) error) error {
 	if err == nil && (c.receipt != nil || slices.ContainsFunc(tx.order, (*txEntry).written)) {
 		return tx.commit()
 	}
-	if staleErr := tx.confirmReads(); staleErr != nil {
+	if staleErr := tx.confirmReads(err); staleErr != nil {
 		return staleErr
 	}
 	if err != nil {
@@ -56,10 +56,13 @@ func (tx *Tx) checkSize() error {
 
 // confirmReads returns a lostRace if a record that the function saw has changed.
 // Versions never come back, so if none has, they all held at one moment.
-func (tx *Tx) confirmReads() error {
+func (tx *Tx) confirmReads(fnErr error) error {
 	seen := slices.DeleteFunc(slices.Clone(tx.order), func(e *txEntry) bool { return !e.seen })
 	if len(seen) == 0 {
 		return nil
+	}
+	if tx.call.doubts(fnErr) {
+		return tx.confirmWithPrimary(seen)
 	}
 	rows, err := tx.call.read(tx.keysOf(seen), false)
 	if err != nil {
@@ -72,6 +75,18 @@ func (tx *Tx) confirmReads() error {
 		}
 	}
 	return nil
+}
+
+func (tx *Tx) confirmWithPrimary(seen []*txEntry) error {
+	checks := make([]driver.Swap, len(seen))
+	for i, e := range seen {
+		b, err := baseOf(e.row)
+		if err != nil {
+			return err
+		}
+		checks[i] = tx.call.check(b, tx.call.now())
+	}
+	return tx.call.confirm(checks)
 }
 
 func (tx *Tx) commit() error {

@@ -73,9 +73,9 @@ func (e *engine) mustWrite(d decision, current Record) bool {
 	return d.err == nil && !d.skip && (d.doc.text != nil || current.Value != nil || e.limits.ReadsMayLag)
 }
 
-// doubts reports whether d is a conflict that may be due only to a stale read.
-func (e *engine) doubts(d decision) bool {
-	return e.limits.ReadsMayLag && errors.Is(d.err, ErrConflict)
+// doubts reports whether a function's error is a conflict that may be due only to a stale read.
+func (e *engine) doubts(err error) bool {
+	return e.limits.ReadsMayLag && errors.Is(err, ErrConflict)
 }
 
 // swapForChange returns the swap that carries out a decision about current.
@@ -126,7 +126,7 @@ func (c *call) changeAlone(before *lostRace, ch *change) (Record, error) {
 		}
 		current := recordOf(&rows[0], now)
 		d := ch.decide(current, c.maxValueBytes)
-		if c.doubts(d) && (before == nil || before.refusedBy == nil) {
+		if c.doubts(d.err) && (before == nil || before.refusedBy == nil) {
 			confirmation = []driver.Swap{c.check(b, now)}
 		}
 		if c.mustWrite(d, current) {
@@ -147,7 +147,7 @@ func (c *call) changeAlone(before *lostRace, ch *change) (Record, error) {
 	return result.Record, err
 }
 
-// confirm has the primary check the row that a round read, and leaves no receipt.
+// confirm has the primary check the rows that a round read, and leaves no receipt.
 func (c *call) confirm(check []driver.Swap) error {
 	refusedBy, err := c.deliver(check)
 	if refusedBy == nil {
