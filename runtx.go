@@ -4,6 +4,9 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
 
 	"github.com/versa-store/versa/driver"
 	"github.com/versa-store/versa/retry"
@@ -14,7 +17,8 @@ import (
 // It runs fn in a transaction from begin, with a Repository that works inside
 // it, and commits. After a transient failure it runs fn again in a new
 // transaction, as often as the retry policy allows. A receipt written just
-// before the commit settles a lost reply to it.
+// before the commit settles a lost reply to it. If the caller's own SQL has or
+// may have committed, fn does not run again, and the error is [ErrOutcomeUnknown].
 //
 // begin marks its errors as a [driver.Store] does. Its context lasts for the whole call.
 func RunTx[T driver.Tx](ctx context.Context, r Repository, begin func(context.Context) (T, error), fn func(tx T, inside Repository) error) error {
@@ -31,32 +35,36 @@ func RunTx[T driver.Tx](ctx context.Context, r Repository, begin func(context.Co
 	})
 }
 
-// runTxOnce reports a transient failure only if the transaction can never commit.
+// A txRun is one run of the function, in one transaction.
+type txRun struct {
+	*call
+	tx      driver.Tx
+	release func()
+	early   atomic.Pointer[txReceipt] // set once SQL that may commit unseen is to be sent
+}
+
+// runTxOnce reports a transient failure only if nothing of the transaction can ever commit.
 func runTxOnce[T driver.Tx](c *call, begin func(context.Context) (T, error), fn func(T, Repository) error) (transient bool, err error) {
 	tx, err := begin(c.ctx)
 	if err != nil {
 		return true, err
 	}
-	release := func() { _ = tx.Close() }
-	defer func() { release() }()
+	run := &txRun{call: c, tx: tx, release: sync.OnceFunc(func() { _ = tx.Close() })}
+	defer run.release()
+	if exposer, ok := run.tx.(driver.Exposer); ok {
+		exposer.SetReceipt(run.earlyReceipt)
+	}
 	inside := c.within(tx)
 	defer inside.gate.shut()
 
 	if err = fn(tx, inside); err != nil || tx.Failure() != nil {
-		return sortTxFailure(tx, err)
+		return run.rollBack(sortTxFailure(tx, err))
 	}
 	if !c.gate.enter() {
-		return false, failure(ErrClosed, nil)
+		return run.rollBack(false, failure(ErrClosed, nil))
 	}
 	defer c.gate.leave()
-	receipt, err := c.commitTx(tx)
-	if err == nil || receipt == nil {
-		return err != nil, err
-	}
-	// Settling needs a connection, and this one may be the pool's last.
-	release()
-	release = func() {}
-	return c.settleTx(receipt, err)
+	return run.commitTx()
 }
 
 // sortTxFailure lets the server's error decide, even if the function has hidden it.
@@ -84,52 +92,99 @@ type txReceipt struct {
 	sent stopwatch
 }
 
-// commitTx returns a receipt beside its error if the transaction may have committed.
-func (c *call) commitTx(tx driver.Tx) (*txReceipt, error) {
-	id := rand.Text()
-	key := driver.Key{Namespace: c.namespace, Partition: id, Kind: driver.Receipt, ID: "commit"}
-	receipt := &txReceipt{c.check(base{key: key}, c.now()), c.startStopwatch()}
-	swaps, timeout := []driver.Swap{receipt.swap}, c.backoff.Policy.AttemptTimeout
-	if _, err := account(c, c.askWrite(c.ctx, timeout, tx.Write, swaps)); err != nil {
-		return nil, err
-	}
-	err := ask(c.ctx, c.engine, timeout, func(ctx context.Context) (struct{}, error) { return struct{}{}, tx.Commit(ctx) }).err
-	if err != nil && retry.ClassOf(err) == retry.PerhapsApplied {
-		return receipt, err
-	}
-	if err == nil {
-		c.sweeps.owed.Store(true)
-	}
-	return nil, err
+func (r *txRun) newTxReceipt() *txReceipt {
+	key := driver.Key{Namespace: r.namespace, Partition: rand.Text(), Kind: driver.Receipt, ID: "commit"}
+	return &txReceipt{r.check(base{key: key}, r.now()), r.startStopwatch()}
 }
 
+func (r *txRun) earlyReceipt() driver.Swap {
+	r.early.CompareAndSwap(nil, r.newTxReceipt())
+	return r.early.Load().swap
+}
+
+func (r *txRun) commitTx() (transient bool, err error) {
+	receipt, timeout := r.newTxReceipt(), r.backoff.Policy.AttemptTimeout
+	if _, err := account(r.call, r.askWrite(r.ctx, timeout, r.tx.Write, []driver.Swap{receipt.swap})); err != nil {
+		return r.rollBack(true, err)
+	}
+	cause := ask(r.ctx, r.engine, timeout, func(ctx context.Context) (struct{}, error) { return struct{}{}, r.tx.Commit(ctx) }).err
+	if cause == nil {
+		r.sweeps.owed.Store(true)
+		return false, nil
+	}
+	// What ended the transaction may be a first copy of this very request.
+	if retry.ClassOf(cause) == retry.PerhapsApplied || errors.Is(cause, driver.ErrTxEnded) {
+		committed, err := r.settleTx(receipt, cause)
+		if err != nil {
+			return false, err
+		}
+		if r.countSettled(); committed {
+			return false, nil
+		}
+	}
+	return r.rollBack(true, cause)
+}
+
+// rollBack passes on a failure only if the caller's SQL has committed nothing.
+func (r *txRun) rollBack(transient bool, cause error) (bool, error) {
+	r.release()
+	switch ended, err := r.endedEarly(cause); {
+	case err != nil:
+		return false, err
+	case !ended:
+		return transient, cause
+	}
+	why := driver.ErrTxEnded
+	if !errors.Is(cause, why) {
+		why = fmt.Errorf("%w; after that: %w", why, textOf(cause))
+	}
+	if err := r.ctx.Err(); err != nil {
+		why = joinCauses(err, why)
+	}
+	return false, failure(ErrOutcomeUnknown, why)
+}
+
+// endedEarly reports whether the caller's SQL ended the transaction. Its error is [ErrOutcomeUnknown].
+func (r *txRun) endedEarly(cause error) (bool, error) {
+	early := r.early.Load()
+	if ended := errors.Is(r.tx.Failure(), driver.ErrTxEnded); ended || early == nil {
+		return ended, nil
+	}
+	if !r.gate.enter() {
+		return false, failure(ErrOutcomeUnknown, textOf(ErrClosed))
+	}
+	defer r.gate.leave()
+	return r.settleTx(early, textOf(cause))
+}
+
+// textOf hides an error's kind, which would say that nothing was applied.
+func textOf(err error) error { return errors.New(err.Error()) }
+
 // settleTx inserts a rival of the receipt. That waits for the transaction to
-// end, and succeeds only if it was rolled back.
-func (c *call) settleTx(receipt *txReceipt, cause error) (transient bool, err error) {
-	rival := c.check(base{key: receipt.swap.Row.Key}, c.now())
-	c.unshared, c.settling = true, true
-	defer func() { c.settling = false }()
+// end, and succeeds only if it was rolled back. Its error is [ErrOutcomeUnknown].
+func (r *txRun) settleTx(receipt *txReceipt, cause error) (committed bool, err error) {
+	r.release() // settling needs a connection, and this one may be the pool's last
+	rival := r.check(base{key: receipt.swap.Row.Key}, r.now())
+	r.unshared, r.settling = true, true
+	defer func() { r.settling = false }()
 	var rows []driver.Row
-	err = c.persist(func() error {
-		if _, err := c.sendWrite([]driver.Swap{rival}); err != nil {
+	err = r.persist(func() error {
+		if _, err := r.sendWrite([]driver.Swap{rival}); err != nil {
 			return err
 		}
 		var err error
-		rows, err = account(c, c.askRead(c.ctx, c.backoff.Policy.AttemptTimeout, []driver.Key{rival.Row.Key}, false))
+		rows, err = account(r.call, r.askRead(r.ctx, r.backoff.Policy.AttemptTimeout, []driver.Key{rival.Row.Key}, false))
 		if err == nil && !rows[0].Exists() {
 			return errors.New("the receipt's key is still free")
 		}
 		return err
 	})
-	switch {
-	case err != nil:
+	if err != nil {
 		return false, unknown(err)
-	case rows[0].Version == receipt.swap.Row.Version:
-		c.countSettled()
-		return false, nil
-	case receipt.sent.elapsed() > settleWindow:
+	}
+	committed = rows[0].Version == receipt.swap.Row.Version
+	if !committed && receipt.sent.elapsed() > settleWindow {
 		return false, failure(ErrOutcomeUnknown, joinCauses(errTooLate, cause))
 	}
-	c.countSettled()
-	return true, cause
+	return committed, nil
 }

@@ -162,3 +162,15 @@ type Tx interface {
 	// new transaction might succeed. After one, no statement may reach the server.
 	Failure() error
 }
+
+// ErrTxEnded is the Failure of a [Tx] that finds its transaction gone, and also
+// the error of a Commit that does. A Tx should refuse the SQL that would cause it.
+var ErrTxEnded = retry.Mark(errors.New("the function's own SQL ended the transaction, and what came before that may be committed"), retry.Permanent)
+
+// An Exposer is a [Tx] in which the caller's SQL may commit unseen, as a stored procedure can on MySQL.
+type Exposer interface {
+	// SetReceipt comes before any statement. The Tx must write the swap that
+	// receipt returns before each statement that may commit; a refusal is no
+	// failure. The core looks for that row before it takes a failure at its word.
+	SetReceipt(receipt func() Swap)
+}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/versa-store/versa/driver"
 	"github.com/versa-store/versa/internal/sqlstore"
+	"github.com/versa-store/versa/internal/txguard"
 	"github.com/versa-store/versa/retry"
 )
 
@@ -21,6 +22,7 @@ type link struct {
 	lock        string
 	ownsLevel   bool // the session has chosen its isolation level
 	seesRefusal bool // the next Read must show the latest rows, whatever that level
+	fenced      bool // any later transaction is read-only
 }
 
 func killStatement(lock string) string { return "KILL CONNECTION IS_USED_LOCK('" + lock + "')" }
@@ -63,10 +65,38 @@ func (l *link) Begin(ctx context.Context) error {
 	return l.classify(retry.Mark(sqlstore.Exec(ctx, l.own, statements...), retry.NotApplied))
 }
 
+// Admit lets a procedure run only behind a receipt, which it would commit along
+// with the rest. If it rolls that back instead, the fence stops further writes.
+// A ROLLBACK TO can undo a receipt, so it is written each time.
+//
+// XA START would have the server refuse all this, but XA transactions do not
+// suit every replica or reader of the binary log, and so would put every InTx at risk.
+func (l *link) Admit(ctx context.Context, query string, receipt func() driver.Swap) error {
+	opaque, err := txguard.MySQL(query)
+	if !opaque {
+		return err
+	}
+	if _, err := l.Write(ctx, []driver.Swap{receipt()}); err != nil || l.fenced {
+		return err
+	}
+	l.fenced = true
+	return l.classify(sqlstore.Exec(ctx, l.own, "SET SESSION TRANSACTION READ ONLY"))
+}
+
+func (l *link) hitFence(err error) bool { return l.fenced && is(err, codeReadOnlyTransaction) }
+
+func (l *link) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
+	result, err := l.Conn.ExecContext(ctx, query, args...)
+	if l.hitFence(err) {
+		err = fmt.Errorf("a write followed a procedure's COMMIT or ROLLBACK: %w", err)
+	}
+	return result, err
+}
+
 func (l *link) Commit(ctx context.Context) error {
 	switch err := sqlstore.Exec(ctx, l.own, "SET "+shortSilence, sqlstore.ReleaseSavepoint); {
 	case is(err, codeNoSavepoint):
-		return sqlstore.ErrEndedEarly
+		return driver.ErrTxEnded
 	case err != nil:
 		return l.classify(retry.Mark(err, retry.NotApplied))
 	}
@@ -106,11 +136,17 @@ func (l *link) write(ctx context.Context, swaps []driver.Swap) error {
 }
 
 func (l *link) classify(err error) error {
+	if l.hitFence(err) {
+		return driver.ErrTxEnded
+	}
 	l.store.learnFrom(err)
 	return l.store.classify(err)
 }
 
 func (l *link) Replayable(err error) bool {
+	if l.hitFence(err) {
+		return false
+	}
 	l.store.learnFrom(err)
 	return isReplayable(err)
 }

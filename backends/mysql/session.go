@@ -56,7 +56,8 @@ func (r *Repository) WithConn(ctx context.Context, session Session, fn func(ctx 
 // that transaction. After a deadlock, a lock timeout or a lost connection fn runs
 // again, as often as the retry policy allows; it is committed at most once.
 //
-// The server commits by itself at DDL and LOCK TABLES, so fn must run neither.
+// SQL that would end the transaction, which includes DDL and LOCK TABLES, is
+// [versa.ErrInvalid]. If a procedure commits, the error is [versa.ErrOutcomeUnknown].
 func (r *Repository) InTx(ctx context.Context, session Session, fn func(ctx context.Context, tx *Tx, repo versa.Repository) error) error {
 	connect, err := r.store.connector(session)
 	if err != nil {

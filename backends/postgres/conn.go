@@ -79,8 +79,11 @@ type querier struct{ t *transaction }
 // Exec runs a statement.
 func (q querier) Exec(ctx context.Context, sql string, args ...any) (tag pgconn.CommandTag, err error) {
 	err = q.t.use(func() (err error) {
-		tag, err = q.t.conn.pgx.Exec(ctx, sql, args...)
-		return q.t.note(err)
+		if err := q.t.admit(sql); err != nil {
+			return err
+		}
+		tag, err = q.t.conn.pgx.Exec(ctx, sql, q.t.admitRewritten(args)...)
+		return q.t.note(tag, err)
 	})
 	return tag, err
 }
@@ -89,7 +92,7 @@ func (q querier) Exec(ctx context.Context, sql string, args ...any) (tag pgconn.
 func (q querier) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, source pgx.CopyFromSource) (n int64, err error) {
 	err = q.t.use(func() (err error) {
 		n, err = q.t.conn.pgx.CopyFrom(ctx, table, columns, source)
-		return q.t.note(err)
+		return q.t.note(pgconn.CommandTag{}, err)
 	})
 	return n, err
 }
@@ -99,10 +102,13 @@ func (q querier) CopyFrom(ctx context.Context, table pgx.Identifier, columns []s
 func (q querier) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
 	var result pgx.Rows
 	err := q.t.use(func() error {
-		rows, err := q.t.conn.pgx.Query(ctx, sql, args...)
+		if err := q.t.admit(sql); err != nil {
+			return err
+		}
+		rows, err := q.t.conn.pgx.Query(ctx, sql, q.t.admitRewritten(args)...)
 		if err != nil {
 			rows.Close()
-			return q.t.note(err)
+			return q.t.note(pgconn.CommandTag{}, err)
 		}
 		result = &watchedRows{Rows: rows, t: q.t}
 		q.t.rows = result
@@ -148,6 +154,6 @@ func (r *watchedRows) Close() {
 	if !r.closed {
 		r.closed = true
 		r.Rows.Close()
-		_ = r.t.note(r.Err())
+		_ = r.t.note(r.CommandTag(), r.Err())
 	}
 }

@@ -7,8 +7,42 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/txguard"
 	"github.com/versa-store/versa/retry"
 )
+
+// admit fails the transaction at SQL of the caller's that would end it. It needs t.mu.
+func (t *transaction) admit(sql string) error {
+	if err := txguard.Postgres(sql, t.conn.ParameterStatus("standard_conforming_strings") != "off"); err != nil {
+		return t.fail(err)
+	}
+	return nil
+}
+
+// admitRewritten returns args with each pgx.QueryRewriter's SQL subject to admit.
+func (t *transaction) admitRewritten(args []any) []any {
+	args = slices.Clone(args)
+	for i, arg := range args {
+		if rewriter, ok := arg.(pgx.QueryRewriter); ok {
+			args[i] = admittedRewriter{rewriter, t}
+		}
+	}
+	return args
+}
+
+type admittedRewriter struct {
+	pgx.QueryRewriter
+	t *transaction
+}
+
+func (r admittedRewriter) RewriteQuery(ctx context.Context, conn *pgx.Conn, sql string, args []any) (string, []any, error) {
+	sql, args, err := r.QueryRewriter.RewriteQuery(ctx, conn, sql, args)
+	if err == nil {
+		err = r.t.admit(sql)
+	}
+	return sql, args, err
+}
 
 // resetSQL is DISCARD ALL, except that it spares the statements that clients
 // have prepared through the protocol. It returns the connection's identity.
@@ -47,7 +81,7 @@ func (t *transaction) Commit(ctx context.Context) error {
 		case slices.Contains(tags, "COMMIT"):
 			return nil
 		case codeOf(err) == invalidTermination:
-			return t.fail(errEndedByFn)
+			return t.fail(driver.ErrTxEnded)
 		case err == nil:
 			return t.fail(retry.Mark(pgx.ErrTxCommitRollback, retry.Permanent))
 		case classOf(err) == retry.PerhapsApplied:

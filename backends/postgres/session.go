@@ -33,7 +33,8 @@ var ErrHeldTooLong = sqlpolicy.ErrHeldTooLong
 // After a deadlock, a serialization failure or a lost connection, fn runs again
 // from the start, as often as the retry policy allows. So it must have no effect
 // outside the transaction. Any error from the server ends the attempt, even if
-// fn ignores it. Neither tx nor repo works after fn has returned.
+// fn ignores it. Neither tx nor repo works after fn has returned. SQL that would
+// end the transaction is [versa.ErrInvalid].
 //
 // The session's role needs the right to write Versa's table, which takes a receipt.
 func (r *Repository) InTx(ctx context.Context, session Session, fn func(ctx context.Context, tx *Tx, repo versa.Repository) error) error {
@@ -63,7 +64,12 @@ func (r *Repository) WithConn(ctx context.Context, session Session, fn func(ctx 
 // runOnce is a transaction that gives versa.RunTx no cause to replay it, and so needs no receipt.
 type runOnce struct{ *transaction }
 
-func (runOnce) Failure() error { return nil }
+func (t runOnce) Failure() error {
+	if err := t.transaction.Failure(); errors.Is(err, driver.ErrTxEnded) {
+		return err
+	}
+	return nil
+}
 
 func (runOnce) Write(_ context.Context, receipt []driver.Swap) ([]driver.Result, error) {
 	return driver.Results(len(receipt), driver.Applied), nil

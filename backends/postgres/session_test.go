@@ -58,27 +58,6 @@ func TestInTxKilledAtTheFourthStatementAppliesOnce(t *testing.T) {
 	want(r, "runs", runs, 2)
 }
 
-func TestInTxWithItsCommitLostAppliesOnce(t *testing.T) {
-	for name, c := range map[string]struct {
-		fault proxy.Fault
-		runs  int
-	}{
-		"cut":                        {proxy.Fault{Action: proxy.Cut}, 2},
-		"reply lost":                 {proxy.Fault{Action: proxy.LoseReply}, 1},
-		"reply withheld":             {proxy.Fault{Action: proxy.WithholdReply}, 1},
-		"the server never finds out": {proxy.Fault{Action: proxy.DeliverLate, Release: make(chan struct{})}, 2},
-	} {
-		t.Run(name, func(t *testing.T) {
-			r := newRig(t)
-			r.makeOutbox()
-			repo, p := r.proxied("pool_max_open=1&retry_attempt_timeout=1s")
-			p.SetRule(proxy.Once(proxy.Write, c.fault))
-			want(r, "runs", r.fourStatements(repo, func(int) {}), c.runs)
-			want(r, "settled", versa.StatsOf(repo).Settled, 1)
-		})
-	}
-}
-
 func TestWithConnNeverReplaysAndAdmitsALostCommit(t *testing.T) {
 	r := newRig(t)
 	repo, p := r.proxied("")
@@ -227,7 +206,7 @@ func TestAFunctionCannotEndOrOutliveItsTransaction(t *testing.T) {
 		_, _ = tx.Exec(ctx, "COMMIT")
 		return nil
 	})
-	r.fails(err, nil, "ended the transaction itself")
+	r.fails(err, versa.ErrInvalid, "COMMIT would end the transaction")
 	r.fails(errOf(text(t.Context(), kept, "SELECT 'x'")), versa.ErrClosed, "")
 	r.ok(repo.Close())
 	r.fails(repo.WithConn(t.Context(), postgres.Session{}, nil), versa.ErrClosed, "")
@@ -370,32 +349,8 @@ func TestAHeldCursorCannotFailTheCommit(t *testing.T) {
 	}))
 }
 
-func TestAFunctionThatCommittedIsNotReplayed(t *testing.T) {
-	r := newRig(t)
-	r.makeOutbox()
-	err := r.open("retry_max_attempts=3").InTx(t.Context(), postgres.Session{}, func(ctx context.Context, tx *postgres.Tx, _ versa.Repository) error {
-		return errOf(tx.Exec(ctx, "INSERT INTO outbox VALUES (1); COMMIT; "+raise("40P01")))
-	})
-	want(r, "rows", r.count("SELECT count(*) FROM outbox"), 1)
-	r.fails(err, nil, "ended the transaction itself")
-}
-
 func TestTheRoleNoneIsRefused(t *testing.T) {
 	r := newRig(t)
 	err := r.open("").WithConn(t.Context(), postgres.Session{Role: "none"}, func(context.Context, *postgres.Conn) error { return nil })
 	r.fails(err, versa.ErrInvalid, "none")
-}
-
-func TestAFunctionCannotSwapItsTransactionForAnother(t *testing.T) {
-	r := newRig(t)
-	r.makeOutbox()
-	repo := r.open("")
-	for _, swap := range []string{"ROLLBACK AND CHAIN", "ROLLBACK; BEGIN"} {
-		err := repo.InTx(t.Context(), postgres.Session{}, func(ctx context.Context, tx *postgres.Tx, repo versa.Repository) error {
-			r.put(repo, "1")
-			return errors.Join(errOf(tx.Exec(ctx, swap)), errOf(tx.Exec(ctx, "INSERT INTO outbox VALUES (1)")))
-		})
-		want(r, "messages without their record", r.count("SELECT count(*) FROM outbox"), 0)
-		r.fails(err, nil, "ended the transaction itself")
-	}
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/versa-store/versa"
@@ -24,9 +25,8 @@ import (
 const upkeepTimeout = 5 * time.Second
 
 var (
-	errTxEnded   = retry.Mark(fmt.Errorf("%w: its transaction has ended", versa.ErrClosed), retry.Permanent)
-	errRowsOpen  = retry.Mark(errors.New("the rows of an earlier query are still open; close them first"), retry.Permanent)
-	errEndedByFn = retry.Mark(errors.New("the function ended the transaction itself, perhaps committing it; return nil to commit, or an error to roll back"), retry.Permanent)
+	errTxEnded  = retry.Mark(fmt.Errorf("%w: its transaction has ended", versa.ErrClosed), retry.Permanent)
+	errRowsOpen = retry.Mark(errors.New("the rows of an earlier query are still open; close them first"), retry.Permanent)
 )
 
 // A transaction holds one connection for InTx or WithConn. It is a [driver.Tx].
@@ -173,11 +173,12 @@ func (t *transaction) fail(err error) error {
 }
 
 // note looks at what one of the caller's statements left behind. It needs t.mu.
-func (t *transaction) note(err error) error {
+func (t *transaction) note(tag pgconn.CommandTag, err error) error {
 	switch {
 	case t.ended:
-	case !t.conn.IsClosed() && t.conn.TxStatus() == 'I': // whatever the error, a replay might repeat what was committed
-		return t.fail(retry.Mark(errors.Join(errEndedByFn, err), retry.Permanent))
+	case tag.String() == "COMMIT", !t.conn.IsClosed() && t.conn.TxStatus() == 'I':
+		// A statement that was prepared under a name shows no SQL to admit.
+		return t.fail(errors.Join(driver.ErrTxEnded, err))
 	case err != nil && (t.conn.IsClosed() || codeOf(err) != ""):
 		_ = t.fail(classifyInTx(err, t.conn.IsClosed()))
 	}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/versa-store/versa/driver"
 	"github.com/versa-store/versa/internal/sqlstore"
+	"github.com/versa-store/versa/internal/txguard"
 	"github.com/versa-store/versa/retry"
 )
 
@@ -65,10 +66,14 @@ func (l *link) Begin(ctx context.Context) error {
 	return l.store.classify(retry.Unapplied(err))
 }
 
+func (l *link) Admit(_ context.Context, query string, _ func() driver.Swap) error {
+	return txguard.SQLite(query)
+}
+
 func (l *link) Commit(ctx context.Context) error {
 	switch err := sqlstore.Exec(ctx, l, sqlstore.ReleaseSavepoint); {
 	case says(err, "no such savepoint"):
-		return sqlstore.ErrEndedEarly
+		return driver.ErrTxEnded
 	case err != nil:
 		return l.store.classify(retry.Unapplied(err))
 	}

@@ -52,7 +52,7 @@ func (r *Repository) WithConn(ctx context.Context, session Session, fn func(ctx 
 
 // InTx runs fn in a transaction, and commits if it returns nil. The writes of
 // repo are part of that transaction. fn may run again after a transient failure;
-// it is committed at most once.
+// it is committed at most once. SQL that would end the transaction is [versa.ErrInvalid].
 //
 // All other writes to the file wait meanwhile, so fn must write only through tx and repo.
 func (r *Repository) InTx(ctx context.Context, session Session, fn func(ctx context.Context, tx *Tx, repo versa.Repository) error) error {

@@ -39,13 +39,28 @@ func (c *Conn) deadlocked(err error) bool {
 // A Tx runs the caller's statements in one transaction. After any has failed, all do.
 type Tx struct{ statements }
 
-type statements struct{ hold *hold }
+type statements struct {
+	hold  *hold
+	admit func(ctx context.Context, query string) error
+}
+
+func admitAll(context.Context, string) error { return nil }
+
+func (s statements) run(ctx context.Context, query string, send func(context.Context) error) error {
+	return s.hold.run(ctx, func(ctx context.Context) error {
+		if err := s.admit(ctx, query); err != nil {
+			return err
+		}
+		err := send(ctx)
+		s.hold.noteCallers(err)
+		return err
+	})
+}
 
 // ExecContext is that of [sql.Conn].
 func (s statements) ExecContext(ctx context.Context, query string, args ...any) (result sql.Result, err error) {
-	err = s.hold.run(ctx, func(ctx context.Context) error {
+	err = s.run(ctx, query, func(ctx context.Context) error {
 		result, err = s.hold.link.ExecContext(ctx, query, args...)
-		s.hold.noteCallers(err)
 		return err
 	})
 	return result, err
@@ -53,10 +68,9 @@ func (s statements) ExecContext(ctx context.Context, query string, args ...any) 
 
 // QueryContext is that of [sql.Conn]. The rows must be closed before the next statement.
 func (s statements) QueryContext(ctx context.Context, query string, args ...any) (rows *sql.Rows, err error) {
-	err = s.hold.run(ctx, func(ctx context.Context) error {
+	err = s.run(ctx, query, func(ctx context.Context) error {
 		rows, err = s.hold.link.QueryContext(ctx, query, args...) //nolint:rowserrcheck // The hold checks.
 		s.hold.rows = rows
-		s.hold.noteCallers(err)
 		return err
 	})
 	return rows, err

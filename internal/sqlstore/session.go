@@ -18,6 +18,9 @@ type Link interface {
 	Write(ctx context.Context, swaps []driver.Swap) ([]driver.Result, error)
 	Scan(ctx context.Context, r driver.Range) (rows []driver.Row, next string, err error)
 	Begin(ctx context.Context) error
+	// Admit refuses SQL of the caller's that would end the transaction, and
+	// writes the receipt before any that might: see [driver.Exposer].
+	Admit(ctx context.Context, query string, receipt func() driver.Swap) error
 	Commit(ctx context.Context) error
 	// Close rolls back, and leaves nothing of the session to anyone else.
 	Close()
@@ -40,10 +43,10 @@ type Sessions struct {
 func (s Sessions) InTx(ctx context.Context, r versa.Repository, by sqlpolicy.Borrower, connect Connect, fn func(context.Context, *Tx, versa.Repository) error) error {
 	begin := func(ctx context.Context) (*transaction, error) {
 		h, err := s.hold(ctx, by, connect.thenBegin, true)
-		return &transaction{h}, err
+		return &transaction{hold: h}, err
 	}
 	return versa.RunTx(ctx, r, begin, func(tx *transaction, inside versa.Repository) error {
-		return tx.lend(func() error { return fn(tx.ctx, &Tx{statements{tx.hold}}, inside) })
+		return tx.lend(func() error { return fn(tx.ctx, &Tx{statements{tx.hold, tx.admit}}, inside) })
 	})
 }
 
@@ -52,11 +55,11 @@ func (s Sessions) InTx(ctx context.Context, r versa.Repository, by sqlpolicy.Bor
 func (s Sessions) WithConn(ctx context.Context, r versa.Repository, by sqlpolicy.Borrower, connect Connect, fn func(context.Context, *Conn) error) error {
 	begin := func(ctx context.Context) (noTransaction, error) {
 		h, err := s.hold(ctx, by, connect, false)
-		return noTransaction{&transaction{h}}, err
+		return noTransaction{&transaction{hold: h}}, err
 	}
 	succeeded := false
 	err := versa.RunTx(ctx, r, begin, func(t noTransaction, _ versa.Repository) error {
-		err := t.lend(func() error { return fn(t.ctx, &Conn{statements{t.hold}}) })
+		err := t.lend(func() error { return fn(t.ctx, &Conn{statements{t.hold, admitAll}}) })
 		succeeded = err == nil
 		return err
 	})

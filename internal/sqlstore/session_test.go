@@ -71,7 +71,7 @@ func TestInTxCommitsNothingAfter(t *testing.T) {
 				_, _ = tx.ExecContext(ctx, "SELECT 1")
 				return nil
 			},
-			"ended the transaction": func(ctx context.Context, tx *sqlstore.Tx) error {
+			"would end the transaction": func(ctx context.Context, tx *sqlstore.Tx) error {
 				_, err := tx.ExecContext(ctx, "ROLLBACK")
 				return err
 			},

@@ -5,22 +5,27 @@ import (
 	"errors"
 
 	"github.com/versa-store/versa/driver"
-	"github.com/versa-store/versa/retry"
 )
 
 // A Link's Begin sets a savepoint, and its Commit first releases that. If it is
-// gone, the caller's SQL has ended the transaction.
+// gone, Commit returns [driver.ErrTxEnded].
 const (
 	SetSavepoint     = "SAVEPOINT versa_transaction"
 	ReleaseSavepoint = "RELEASE SAVEPOINT versa_transaction"
 )
 
-// ErrEndedEarly is what Commit then returns.
-var ErrEndedEarly = retry.Mark(errors.New("the function's own SQL ended the transaction, and what came before that may be committed: "+
-	"keep BEGIN, COMMIT, ROLLBACK and, on MySQL, DDL and LOCK TABLES out of InTx"), retry.Permanent)
-
 // A transaction is the [driver.Tx] of a session.
-type transaction struct{ *hold }
+type transaction struct {
+	*hold
+	receipt func() driver.Swap
+}
+
+func (t *transaction) SetReceipt(receipt func() driver.Swap) { t.receipt = receipt }
+
+// admit comes before each of the caller's statements. It needs t.mu.
+func (t *transaction) admit(ctx context.Context, query string) error {
+	return t.note(t.link.Admit(ctx, query, t.receipt))
+}
 
 func (t *transaction) Read(ctx context.Context, keys []driver.Key) (rows []driver.Row, err error) {
 	err = t.run(ctx, func(ctx context.Context) error {
@@ -49,7 +54,11 @@ func (t *transaction) Scan(ctx context.Context, r driver.Range) (rows []driver.R
 }
 
 func (t *transaction) Commit(ctx context.Context) error {
-	return t.run(ctx, func(ctx context.Context) error { return t.link.Commit(ctx) })
+	return t.run(ctx, func(ctx context.Context) error {
+		err := t.link.Commit(ctx)
+		_ = t.note(err) // what that returns would deny a commit in doubt
+		return err
+	})
 }
 
 func (t *transaction) Failure() error {
