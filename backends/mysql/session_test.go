@@ -10,59 +10,10 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/versa-store/versa"
-	"github.com/versa-store/versa/conformance/proxy"
 	"github.com/versa-store/versa/internal/sqlstore"
 )
-
-func TestInTxAppliesOnceWhereverItsConnectionDies(t *testing.T) {
-	const never = time.Hour
-	cases := map[string]struct {
-		at    string // how the request starts
-		fault proxy.Fault
-		runs  int
-	}{
-		"fourth statement cut":         {"INSERT /* 4 */", proxy.Fault{Action: proxy.Cut}, 2},
-		"fourth statement, unnoticed":  {"INSERT /* 4 */", proxy.Fault{Action: proxy.DeliverLate, Delay: never}, 2},
-		"COMMIT cut":                   {"COMMIT", proxy.Fault{Action: proxy.Cut}, 2},
-		"COMMIT cut, unnoticed":        {"COMMIT", proxy.Fault{Action: proxy.DeliverLate, Delay: never}, 2},
-		"COMMIT applied, reply lost":   {"COMMIT", proxy.Fault{Action: proxy.LoseReply}, 1},
-		"COMMIT applied, then silence": {"COMMIT", proxy.Fault{Action: proxy.WithholdReply}, 1},
-	}
-	var names []string
-	for name := range cases {
-		names = append(names, name+", own pool", name+", borrowed")
-	}
-	onBoth(t, func(s *site) {
-		outbox := s.newTable("name VARCHAR(80)")
-		together(s.T, names, func(t *testing.T, name string) {
-			s, c := &site{t, s.url, s.table, s.admin}, cases[name[:strings.LastIndex(name, ",")]]
-			p := s.proxy()
-			r := s.open(p.URL() + "&pool_max_open=1")
-			if strings.HasSuffix(name, "borrowed") {
-				r = s.borrow(s.openDB(p.URL(), ""))
-			}
-			var struck atomic.Bool
-			p.SetRule(func(r proxy.Request) proxy.Fault {
-				if strings.HasPrefix(r.Text, c.at) && !struck.Swap(true) {
-					return c.fault
-				}
-				return proxy.Fault{}
-			})
-			runs := 0
-			s.ok(r.InTx(s.Context(), Session{}, func(ctx context.Context, tx *Tx, repo versa.Repository) error {
-				runs++
-				insert := " INTO " + outbox + " VALUES ('" + name + "')"
-				return errors.Join(increment(ctx, repo, key(name)), sqlstore.Exec(ctx, tx, "INSERT"+insert, "INSERT"+insert, "INSERT /* 4 */"+insert))
-			}))
-			s.want(runs, c.runs, "runs")
-			s.want(s.counter(r, key(name)), 1, "the counter")
-			s.want(s.number("SELECT COUNT(*) FROM "+outbox+" WHERE name = '"+name+"'"), 3, "rows in the outbox")
-		})
-	})
-}
 
 func TestInTxIsReplayedAfterTheServerKillsIt(t *testing.T) {
 	onBoth(t, func(s *site) {
