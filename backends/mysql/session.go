@@ -44,11 +44,7 @@ var ErrHeldTooLong = sqlpolicy.ErrHeldTooLong
 // applied. The connection is then closed, which also rolls back a transaction
 // that fn left open. One held past pool_hold_limit is closed under fn.
 func (r *Repository) WithConn(ctx context.Context, session Session, fn func(ctx context.Context, conn *Conn) error) error {
-	connect, err := r.store.connector(session)
-	if err != nil {
-		return err
-	}
-	return r.store.sessions.WithConn(ctx, r.Repository, sqlpolicy.Caller(), connect, fn)
+	return r.store.sessions.WithConn(ctx, r.Repository, sqlpolicy.Caller(), r.store.connector(session), fn)
 }
 
 // InTx runs fn in a transaction, at READ COMMITTED unless the session sets
@@ -59,23 +55,16 @@ func (r *Repository) WithConn(ctx context.Context, session Session, fn func(ctx 
 // SQL that would end the transaction, which includes DDL and LOCK TABLES, is
 // [versa.ErrInvalid]. If a procedure commits, the error is [versa.ErrOutcomeUnknown].
 func (r *Repository) InTx(ctx context.Context, session Session, fn func(ctx context.Context, tx *Tx, repo versa.Repository) error) error {
-	connect, err := r.store.connector(session)
-	if err != nil {
-		return err
-	}
-	return r.store.sessions.InTx(ctx, r.Repository, sqlpolicy.Caller(), connect, fn)
+	return r.store.sessions.InTx(ctx, r.Repository, sqlpolicy.Caller(), r.store.connector(session), fn)
 }
 
-func (s *store) connector(session Session) (sqlstore.Connect, error) {
-	setup, err := session.statements()
-	if err != nil {
-		return nil, sqlstore.Failure(versa.OpSQL, versa.ErrInvalid, err)
-	}
+func (s *store) connector(session Session) sqlstore.Connector {
+	setup, invalid := session.statements()
 	_, mysqlName := session.Settings["transaction_isolation"]
 	_, mariaName := session.Settings["tx_isolation"]
-	return func(ctx context.Context) (sqlstore.Link, error) {
+	return sqlstore.Connector{Invalid: invalid, Connect: func(ctx context.Context) (sqlstore.Link, error) {
 		return s.openLink(ctx, setup, mysqlName || mariaName)
-	}, nil
+	}}
 }
 
 var (

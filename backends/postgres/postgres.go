@@ -36,6 +36,7 @@ import (
 	"github.com/versa-store/versa"
 	"github.com/versa-store/versa/driver"
 	"github.com/versa-store/versa/internal/sqlpolicy"
+	"github.com/versa-store/versa/internal/sqlstore"
 )
 
 func init() {
@@ -52,14 +53,9 @@ type Repository struct {
 
 // Open is [versa.Open] for a PostgreSQL URL.
 func Open(ctx context.Context, url string, opts ...versa.Option) (*Repository, error) {
-	r, err := versa.Open(ctx, url, opts...)
+	r, s, err := sqlstore.Open[*store](ctx, "postgres", url, opts)
 	if err != nil {
 		return nil, err
-	}
-	s, ok := versa.Driver(r).(*store)
-	if !ok {
-		_ = r.Close()
-		return nil, invalid(versa.OpOpen, errors.New("postgres.Open takes a postgres:// URL; use versa.Open for any other"))
 	}
 	return &Repository{r, s}, nil
 }
@@ -80,9 +76,9 @@ func New(ctx context.Context, pool *pgxpool.Pool, config Config, opts ...versa.O
 	table, err := sqlpolicy.ParseTable(config.Table)
 	switch {
 	case err != nil:
-		return nil, invalid(versa.OpOpen, err)
+		return nil, sqlstore.Failure(versa.OpOpen, versa.ErrInvalid, err)
 	case pool == nil || config.HoldLimit < 0:
-		return nil, invalid(versa.OpOpen, errors.New("the pool must not be nil, nor the hold limit negative"))
+		return nil, sqlstore.Failure(versa.OpOpen, versa.ErrInvalid, errors.New("the pool must not be nil, nor the hold limit negative"))
 	}
 	s := newStore(borrowPool(pool, config.HoldLimit), table, config.RowLevelSecurity)
 	r, err := versa.New(ctx, s, opts...)
@@ -115,8 +111,4 @@ func openStore(ctx context.Context, config driver.Config) (driver.Store, error) 
 	s.trustsPooler = config.Params["prepare"] != ""
 	s.unnamed.Store(!prepare)
 	return s, nil
-}
-
-func invalid(op versa.Operation, cause error) error {
-	return &versa.Error{Op: op, Index: -1, Kind: versa.ErrInvalid, Err: cause}
 }

@@ -22,8 +22,8 @@ type link struct {
 	fileless bool // closing the connection would destroy the database
 }
 
-func (s *store) connector(db *sql.DB, session Session) sqlstore.Connect {
-	return func(ctx context.Context) (sqlstore.Link, error) {
+func (s *store) connector(db *sql.DB, session Session) sqlstore.Connector {
+	return sqlstore.Connector{Invalid: session.validate(), Connect: func(ctx context.Context) (sqlstore.Link, error) {
 		l := &link{store: s}
 		err := whileBusy(ctx, func() (err error) {
 			if l.Conn, err = sqlstore.Borrow(ctx, db, s.policy.WaitTimeout); err != nil {
@@ -35,7 +35,7 @@ func (s *store) connector(db *sql.DB, session Session) sqlstore.Connect {
 			return err
 		})
 		return l, s.classify(retry.Unapplied(err))
-	}
+	}}
 }
 
 func (l *link) setUp(ctx context.Context, session Session) error {

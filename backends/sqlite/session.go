@@ -44,9 +44,6 @@ var ErrHeldTooLong = sqlpolicy.ErrHeldTooLong
 // connection is then closed, which also rolls back a transaction that fn left
 // open. One held past pool_hold_limit is closed under fn.
 func (r *Repository) WithConn(ctx context.Context, session Session, fn func(ctx context.Context, conn *Conn) error) error {
-	if err := session.validate(); err != nil {
-		return sqlstore.Failure(versa.OpSQL, versa.ErrInvalid, err)
-	}
 	return r.store.sessions.WithConn(ctx, r.Repository, sqlpolicy.Caller(), r.store.connector(r.store.readers, session), fn)
 }
 
@@ -56,9 +53,6 @@ func (r *Repository) WithConn(ctx context.Context, session Session, fn func(ctx 
 //
 // All other writes to the file wait meanwhile, so fn must write only through tx and repo.
 func (r *Repository) InTx(ctx context.Context, session Session, fn func(ctx context.Context, tx *Tx, repo versa.Repository) error) error {
-	if err := session.validate(); err != nil {
-		return sqlstore.Failure(versa.OpSQL, versa.ErrInvalid, err)
-	}
 	return r.store.sessions.InTx(ctx, r.Repository, sqlpolicy.Caller(), r.store.connector(r.store.writer, session), fn)
 }
 

@@ -33,6 +33,12 @@ type Link interface {
 // A Connect opens a session. It marks its errors.
 type Connect func(ctx context.Context) (Link, error)
 
+// A Connector is what a backend makes of the caller's session.
+type Connector struct {
+	Connect Connect
+	Invalid error // why the session cannot be applied, or nil
+}
+
 // Sessions runs the caller's own SQL for one store.
 type Sessions struct {
 	Policy driver.PoolPolicy
@@ -40,9 +46,12 @@ type Sessions struct {
 }
 
 // InTx runs fn in a transaction by [versa.RunTx].
-func (s Sessions) InTx(ctx context.Context, r versa.Repository, by sqlpolicy.Borrower, connect Connect, fn func(context.Context, *Tx, versa.Repository) error) error {
+func (s Sessions) InTx(ctx context.Context, r versa.Repository, by sqlpolicy.Borrower, c Connector, fn func(context.Context, *Tx, versa.Repository) error) error {
+	if c.Invalid != nil {
+		return Failure(versa.OpSQL, versa.ErrInvalid, c.Invalid)
+	}
 	begin := func(ctx context.Context) (*transaction, error) {
-		h, err := s.hold(ctx, by, connect.thenBegin, true)
+		h, err := s.hold(ctx, by, c.Connect.thenBegin, true)
 		return &transaction{hold: h}, err
 	}
 	return versa.RunTx(ctx, r, begin, func(tx *transaction, inside versa.Repository) error {
@@ -52,9 +61,12 @@ func (s Sessions) InTx(ctx context.Context, r versa.Repository, by sqlpolicy.Bor
 
 // WithConn runs fn once. It too goes through [versa.RunTx], so that getting the
 // connection follows the repository's retry policy.
-func (s Sessions) WithConn(ctx context.Context, r versa.Repository, by sqlpolicy.Borrower, connect Connect, fn func(context.Context, *Conn) error) error {
+func (s Sessions) WithConn(ctx context.Context, r versa.Repository, by sqlpolicy.Borrower, c Connector, fn func(context.Context, *Conn) error) error {
+	if c.Invalid != nil {
+		return Failure(versa.OpSQL, versa.ErrInvalid, c.Invalid)
+	}
 	begin := func(ctx context.Context) (noTransaction, error) {
-		h, err := s.hold(ctx, by, connect, false)
+		h, err := s.hold(ctx, by, c.Connect, false)
 		return noTransaction{&transaction{hold: h}}, err
 	}
 	succeeded := false
