@@ -3,6 +3,7 @@ package versa_test
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -244,4 +245,121 @@ type writeSpy struct {
 func (s writeSpy) Write(ctx context.Context, swaps []driver.Swap) ([]driver.Result, error) {
 	s.see(swaps)
 	return s.Store.Write(ctx, swaps)
+}
+
+// A failingReads store fails its next reads, as many as failures says.
+type failingReads struct {
+	driver.Store
+	failures int
+}
+
+func (s *failingReads) Read(ctx context.Context, keys []driver.Key) ([]driver.Row, error) {
+	if s.failures > 0 {
+		s.failures--
+		return nil, errLost
+	}
+	return s.Store.Read(ctx, keys)
+}
+
+func TestAWriteIsSettledThoughTheRetryBudgetIsSpent(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := newRig(t)
+		store := &failingReads{Store: r, failures: math.MaxInt}
+		repo := succeed(versa.New(t.Context(), store))
+		var err error
+		for range 100 {
+			_, err = repo.Get(t.Context(), theKey)
+		}
+		wantError(t, err, retry.ErrBudgetSpent)
+
+		store.failures = 5
+		r.next(errLost, func(apply func() []driver.Result) { apply() })
+		version, err := repo.Create(t.Context(), theKey, []byte(`1`))
+		if wantError(t, err, nil); store.failures != 0 || r.row().Version != string(version) {
+			t.Errorf("got %q with %d reads still to fail, and %q is stored", version, store.failures, r.row().Version)
+		}
+	})
+}
+
+// A tornStore's reads are no snapshot, and its refusals bring no rows.
+type tornStore struct {
+	driver.Store
+	early *driver.Key // its next read comes too early to see its row
+}
+
+func (s *tornStore) Read(ctx context.Context, keys []driver.Key) ([]driver.Row, error) {
+	rows, err := s.Store.Read(ctx, keys)
+	for i, key := range keys {
+		if s.early != nil && key == *s.early {
+			rows[i], s.early = driver.Row{}, nil
+		}
+	}
+	return rows, err
+}
+
+func (s *tornStore) Write(ctx context.Context, swaps []driver.Swap) ([]driver.Result, error) {
+	results, err := s.Store.Write(ctx, swaps)
+	for i := range results {
+		results[i].Current = nil
+	}
+	return results, err
+}
+
+func TestAChangedCheckProvesNothingUntilTheWrittenKeyIsReadAfterIt(t *testing.T) {
+	for arrives, want := range map[bool]error{true: nil, false: versa.ErrConflict} {
+		r, other := newRig(t), keyAt(1)
+		checked := succeed(r.ours.Create(t.Context(), theKey, []byte(`1`)))
+		store := &tornStore{Store: r}
+		var late func() []driver.Result
+		r.next(errLost, func(apply func() []driver.Result) { late = apply })
+		r.faults = append(r.faults, func(resend func() []driver.Result) ([]driver.Result, error) {
+			if store.early = (&driver.Key{Partition: other.Partition, ID: other.ID}); arrives {
+				late()
+			}
+			r.overwrite(1)
+			return resend(), nil
+		})
+		repo := succeed(versa.New(t.Context(), store))
+		_, err := repo.Commit(t.Context(), []versa.Op{versa.CheckOp(theKey, checked), versa.CreateOp(other, []byte(`1`))})
+		wantError(t, err, want)
+		if _, err := r.theirs.Get(t.Context(), other); arrives != (err == nil) {
+			t.Errorf("the first copy arrived: %v; reading its record: %v", arrives, err)
+		}
+	}
+}
+
+// The twin commits between the reading of the receipt and that of the record.
+func TestATwinsSuccessIsNeitherAConflictNorTheFunctionsError(t *testing.T) {
+	ctx, once, errTaken := t.Context(), versa.IdempotencyKey("once"), errors.New("taken")
+	for name, call := range map[string]func(versa.Repository) (versa.Version, error){
+		"Create": func(repo versa.Repository) (versa.Version, error) { return repo.Create(ctx, theKey, []byte(`1`), once) },
+		"Update": func(repo versa.Repository) (versa.Version, error) {
+			rec, err := repo.Update(ctx, theKey, func(current versa.Record) ([]byte, error) {
+				if current.Value != nil {
+					return nil, errTaken
+				}
+				return []byte(`1`), nil
+			}, once)
+			return rec.Version, err
+		},
+		"Transact": func(repo versa.Repository) (versa.Version, error) {
+			return "", versa.Transact(ctx, repo, theKey.Partition, func(tx *versa.Tx) error {
+				if _, err := tx.Get(theKey.ID); err == nil {
+					return errTaken
+				}
+				return tx.Put(theKey.ID, []byte(`1`))
+			}, once)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			first := succeed(call(r.theirs))
+			stored := r.row().Version
+			store := &tornStore{Store: r, early: &driver.Key{Partition: theKey.Partition, Kind: driver.Receipt, ID: "once"}}
+			second, err := call(succeed(versa.New(ctx, store)))
+			if wantError(t, err, nil); second != first || r.row().Version != stored || store.early != nil {
+				t.Errorf("got %q after %q; stored %q after %q; unread: %v", second, first, r.row().Version, stored, store.early)
+			}
+		})
+	}
 }
