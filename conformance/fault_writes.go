@@ -45,11 +45,16 @@ func faultWrites() []faultWrite {
 		{name: "Create over a tombstone", seed: (*faultCase).seedTombstone, send: (*faultCase).sendCreate, model: (*faultState).create, refusals: 1},
 		{name: "Replace", seed: live, send: (*faultCase).sendReplace, model: (*faultState).replace},
 		{name: "Put", seed: live, send: (*faultCase).sendPut, model: (*faultState).put},
+		{name: "Put of a new key", send: (*faultCase).sendPut, model: (*faultState).put},
 		{name: "Update", seed: live, send: (*faultCase).sendUpdate, model: (*faultState).update},
+		{name: "Update of a new key", send: (*faultCase).sendUpdate, model: (*faultState).update},
 		{name: "Delete", seed: live, send: (*faultCase).sendDelete, model: (*faultState).delete},
 		{name: "DeleteAny", seed: live, send: (*faultCase).sendDeleteAny, model: (*faultState).deleteAny},
 		{name: "Commit", seed: live, send: (*faultCase).sendCommit, model: (*faultState).commit, guarded: true},
 		{name: "Transact", seed: live, send: (*faultCase).sendTransact, model: (*faultState).transact, guarded: true},
+		{name: "Create with an idempotency key", send: (*faultCase).sendCreate, model: (*faultState).create, idempotent: true},
+		{name: "Replace with an idempotency key", seed: live, send: (*faultCase).sendReplace, model: (*faultState).replace, idempotent: true},
+		{name: "Delete with an idempotency key", seed: live, send: (*faultCase).sendDelete, model: (*faultState).delete, idempotent: true},
 		{name: "Update with an idempotency key", seed: live, send: (*faultCase).sendUpdate, model: (*faultState).update, idempotent: true},
 		{name: "Commit with an idempotency key", seed: live, send: (*faultCase).sendCommit, model: (*faultState).commit, guarded: true, idempotent: true},
 		{name: "Transact with an idempotency key", seed: live, send: (*faultCase).sendTransact, model: (*faultState).transact, guarded: true, idempotent: true},
@@ -170,7 +175,7 @@ func (c *faultCase) sendUpdate(ctx context.Context, repo versa.Repository) (vers
 }
 
 func (c *faultCase) sendDelete(ctx context.Context, repo versa.Repository) (versa.Version, error) {
-	return "", repo.Delete(ctx, c.main, c.seeded)
+	return "", repo.Delete(ctx, c.main, c.seeded, c.idempotencyKey()...)
 }
 
 func (c *faultCase) sendDeleteAny(ctx context.Context, repo versa.Repository) (versa.Version, error) {
