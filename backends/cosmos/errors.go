@@ -55,6 +55,7 @@ func (s status) wrongRegion() bool {
 	return s.is(http.StatusForbidden, writeForbidden) || s.is(http.StatusForbidden, regionRemoved)
 }
 
+// replicaBehind also holds for a container made anew, whose session only the primary can put right.
 func (s status) replicaBehind() bool {
 	return s.is(http.StatusNotFound, replicaBehind) || s.is(http.StatusNotFound, containerRecreated)
 }
@@ -90,6 +91,9 @@ func (s *store) interpret(st status) (retry.Class, error) {
 		return retry.NotApplied, errors.New("a concurrent write got in the way")
 	case st.wrongRegion():
 		return retry.NotApplied, errors.New("the account's regions have changed")
+	case st.is(http.StatusNotFound, containerRecreated):
+		// Microsoft's table of status codes for its Java SDK lists this one as always transient.
+		return retry.NotApplied, errors.New("the container was deleted and made anew, which can take minutes to reach every region")
 	case st.replicaBehind():
 		return retry.NotApplied, errReplicaBehind
 	case st.absent(), st.is(http.StatusNotFound, ownerMissing):

@@ -27,6 +27,7 @@ var statusTable = []struct {
 	{403, 3, retry.NotApplied, nil},
 	{403, 1008, retry.NotApplied, nil},
 	{404, 1002, retry.NotApplied, nil},
+	{404, 1024, retry.NotApplied, nil},
 	{408, 0, retry.PerhapsApplied, nil},
 	{410, 1002, retry.PerhapsApplied, nil},
 	{500, 0, retry.PerhapsApplied, nil},
@@ -143,6 +144,26 @@ func TestBare404(t *testing.T) {
 		is(t, err, versa.ErrNotFound)
 	}
 	equal(t, "requests", f.requests(), "read GET/dbs/db/colls/c read")
+}
+
+func TestAContainerMadeAnewIsWaitedFor(t *testing.T) {
+	f := newFake(t)
+	repo, _ := f.open(t)
+	anew := answer(404, "", "x-ms-substatus", "1024")
+	f.next(anew)
+	version := must(repo.Create(t.Context(), testKey, one))
+	equal(t, "requests of a write", f.requests(), "create create")
+
+	f.next(anew, anew)
+	equal(t, "version", must(repo.Get(t.Context(), testKey)).Version, version)
+	equal(t, "requests of a read, which asks the primary too", f.requests(), "read batch read")
+
+	f.next(anew, anew)
+	_, err := repo.Get(retry.WithPolicy(t.Context(), retry.Policy{MaxAttempts: 1}), testKey)
+	is(t, err, versa.ErrUnavailable)
+	if !strings.Contains(fmt.Sprint(err), "made anew") {
+		t.Errorf("%v should name the cause", err)
+	}
 }
 
 func TestForeignDocument(t *testing.T) {
