@@ -2,6 +2,7 @@ package postgres_test
 
 import (
 	"context"
+	"errors"
 	"net/url"
 	"strconv"
 	"sync/atomic"
@@ -130,20 +131,61 @@ func TestThePasswordCanRotate(t *testing.T) {
 	r.put(repo, "1")
 }
 
+// The backend learns of the kill only after sending, when a write may have committed. With retries
+// off, the read that follows finds the row unchanged, which proves nothing of a request on its way.
 func TestAnInterceptorKillsTheFirstAttempt(t *testing.T) {
-	r := newRig(t)
-	repo := r.open("pool_validate_after=1m", versa.WithInterceptor(versa.Interceptor{
-		Attempt: func(ctx context.Context, a *versa.Attempt, next func(context.Context) error) error {
-			if a.Call.Op == versa.OpGet && a.Number == 0 {
-				r.killConnections()
+	get := func(ctx context.Context, repo versa.Repository) error { return errOf(repo.Get(ctx, key)) }
+	create := func(ctx context.Context, repo versa.Repository) error {
+		return errOf(repo.Create(ctx, key, []byte("1")))
+	}
+	update := func(ctx context.Context, repo versa.Repository) error {
+		return errOf(repo.Update(ctx, key, func(rec versa.Record) ([]byte, error) { return append(rec.Value, '0'), nil }))
+	}
+	for name, c := range map[string]struct {
+		call          func(context.Context, versa.Repository) error
+		killed        versa.Request
+		before, after string
+		withNoRetry   error
+	}{
+		"Get":               {get, versa.ReadRequest, "1", "1", versa.ErrUnavailable},
+		"Create":            {create, versa.WriteRequest, "", "1", versa.ErrOutcomeUnknown},
+		"Update, its read":  {update, versa.ReadRequest, "1", "10", versa.ErrUnavailable},
+		"Update, its write": {update, versa.WriteRequest, "1", "10", versa.ErrOutcomeUnknown},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, kills := newRig(t), 0
+			repo := r.open("pool_validate_after=1m", versa.WithInterceptor(versa.Interceptor{
+				Attempt: func(ctx context.Context, a *versa.Attempt, next func(context.Context) error) error {
+					if _, aimed := retry.FromContext(ctx); aimed && a.Request == c.killed && a.Number == 0 {
+						kills++
+						r.killConnections()
+					}
+					return next(ctx)
+				},
+			}))
+			if c.before != "" {
+				r.put(repo, c.before)
 			}
-			return next(ctx)
-		},
-	}))
-	r.put(repo, "1")
-	r.ok(errOf(repo.Get(retry.WithPolicy(t.Context(), retry.Policy{MaxAttempts: 2}), key)))
-	r.fails(errOf(repo.Get(retry.WithPolicy(t.Context(), retry.Policy{MaxAttempts: 1}), key)), versa.ErrUnavailable, "attempt 1 failed")
-	r.put(repo, "2")
+			before := r.stored(repo)
+			err := c.call(retry.WithPolicy(t.Context(), retry.Policy{MaxAttempts: 1}), repo)
+			r.fails(err, c.withNoRetry, "57P01")
+			want(r, "whether the outcome is unknown", errors.Is(err, versa.ErrOutcomeUnknown), c.killed == versa.WriteRequest)
+			want(r, "the version after the failure", r.stored(repo), before)
+
+			r.ok(c.call(retry.WithPolicy(t.Context(), retry.Policy{MaxAttempts: 2}), repo))
+			r.wantValue(repo, c.after)
+			want(r, "kills", kills, 2)
+		})
+	}
+}
+
+// stored returns the version of the record, or "" if there is none.
+func (r *rig) stored(repo versa.Repository) versa.Version {
+	rec, err := repo.Get(r.Context(), key)
+	if !errors.Is(err, versa.ErrNotFound) {
+		r.ok(err)
+	}
+	return rec.Version
 }
 
 func TestServerlessSendsNothingUntilCalledAndKeepsTwoConnections(t *testing.T) {
