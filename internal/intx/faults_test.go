@@ -131,19 +131,27 @@ func TestEveryFaultOnEveryRequest(t *testing.T) {
 	}, testenv.Postgres, testenv.MySQL, testenv.MariaDB)
 }
 
-// patience is how long a silence lasts. Only the silent faults set so short a timeout.
-const patience = 2 * time.Second
+// options keep timing from deciding the outcome: only a silence needs a timeout.
+func (m mishap) options() []versa.Option {
+	attempt, validate := time.Minute, time.Minute
+	if m.silent() {
+		attempt, validate = 2*time.Second, time.Second
+	}
+	return []versa.Option{
+		versa.WithRetry(retry.Policy{AttemptTimeout: attempt}),
+		versa.WithPool(versa.PoolPolicy{ValidateTimeout: validate}),
+		// That profile waits for pgx's cancel request, which would otherwise race with the late one.
+		versa.WithServerless(m.late() && m.arrives),
+		versa.WithLogger(slog.New(slog.DiscardHandler)),
+	}
+}
 
 func (s *site) strike(t *testing.T, open opener, at step, m mishap) {
 	p, j, fault := s.proxy(t), s.newJob(), m.fault
 	release, delivered := make(chan struct{}), make(chan struct{})
 	fault.Release, fault.Delivered = release, func() { close(delivered) }
-	policy := retry.Policy{AttemptTimeout: time.Minute}
-	switch {
-	case m.silent() && at.callersOwn(): // which may take any time, so it waits until the network gives up
-		fault.Hook = func() { time.AfterFunc(patience/10, func() { close(release) }) }
-	case m.silent():
-		policy.AttemptTimeout = patience
+	if m.silent() && at.callersOwn() { // which may take any time, so it waits until the network gives up
+		fault.Hook = func() { time.AfterFunc(100*time.Millisecond, func() { close(release) }) }
 	}
 	var seen atomic.Int32
 	deliver := sync.OnceFunc(func() { close(release); <-delivered })
@@ -156,7 +164,7 @@ func (s *site) strike(t *testing.T, open opener, at step, m mishap) {
 		}
 		return proxy.Fault{}
 	})
-	c := open(t, p.URL(), versa.WithRetry(policy), versa.WithLogger(slog.New(slog.DiscardHandler)))
+	c := open(t, p.URL(), m.options()...)
 	err := j.run(t.Context(), c)
 	if faults := p.Counts().Faults; faults != 1 {
 		t.Fatalf("%d faults struck, want 1; the error is %v", faults, err)
