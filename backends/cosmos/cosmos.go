@@ -35,6 +35,7 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
@@ -69,9 +70,9 @@ func New(ctx context.Context, client *azcosmos.Client, config Config, opts ...ve
 // validate refuses what Cosmos does, and what the SDK would paste unescaped into a path or into JSON.
 func (c Config) validate() error {
 	for _, name := range []string{c.Database, c.Container} {
-		if name == "" || len(name) > 255 || strings.TrimRight(name, ". ") != name ||
+		if name == "" || len(name) > 255 || !utf8.ValidString(name) || strings.TrimRight(name, ". ") != name ||
 			strings.ContainsAny(name, `/\?#%"`) || strings.ContainsFunc(name, unicode.IsControl) {
-			return errors.New(`the database and the container each need a name of 1 to 255 bytes, without / \ ? # % " or a final dot or space`)
+			return errors.New(`the database and the container each need a name of 1 to 255 bytes of UTF-8, without / \ ? # % " or a final dot or space`)
 		}
 	}
 	return nil
