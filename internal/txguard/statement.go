@@ -3,7 +3,6 @@ package txguard
 import (
 	"iter"
 	"regexp"
-	"slices"
 	"strings"
 )
 
@@ -30,9 +29,15 @@ func (s statement) contains(tokens string) bool {
 	return false
 }
 
-// mentions finds a name, whether or not it is quoted.
-func (s statement) mentions(name string) bool {
-	return slices.ContainsFunc(s, func(token string) bool { return strings.EqualFold(strings.Trim(token, "'\"`"), name) })
+// assigns reports whether a SET gives a value to a setting, however that is scoped or quoted.
+func (s statement) assigns(setting string) bool {
+	for i := 2; i < len(s); i++ {
+		isUsers := s[i-2] == "@" && (i < 3 || s[i-3] != "@")
+		if !isUsers && strings.EqualFold(strings.Trim(s[i-1], "'\"`"), setting) && (s[i] == "=" || s[i] == ":") {
+			return true
+		}
+	}
+	return false
 }
 
 // A syntax says where a server's strings and comments end.
@@ -112,7 +117,7 @@ func (x syntax) token(text string) int {
 	case strings.IndexByte(x.quotes, c) >= 0:
 		return quoted(text, strings.IndexByte(x.escapesIn, c) >= 0)
 	case x.postgres && (strings.HasPrefix(text, "E'") || strings.HasPrefix(text, "e'")):
-		return 1 + quoted(text[1:], true)
+		return escapedString(text)
 	case x.postgres && c == '$':
 		if quote := dollarQuote.FindString(text); quote != "" {
 			_, rest, _ := strings.Cut(text[len(quote):], quote)
@@ -124,6 +129,21 @@ func (x syntax) token(text string) int {
 		n++
 	}
 	return max(n, 1)
+}
+
+// continuation is what joins a string to the next part of it, on a later line.
+var continuation = regexp.MustCompile(`^(?:[ \t\f\v]|--[^\n\r]*)*[\n\r](?:[ \t\f\v\n\r]|--[^\n\r]*[\n\r])*'`)
+
+// escapedString measures an E string, whose later parts have escapes too.
+func escapedString(text string) int {
+	for n := 1; ; {
+		n += quoted(text[n:], true)
+		gap := continuation.FindString(text[n:])
+		if gap == "" {
+			return n
+		}
+		n += len(gap) - 1
+	}
 }
 
 func isWordByte(c byte) bool {

@@ -5,7 +5,6 @@ package txguard
 
 import (
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/versa-store/versa"
@@ -16,9 +15,14 @@ import (
 type verdict struct {
 	ending string // the words that would end it
 	opaque bool   // the text does not show
+	counts bool   // an opaque statement asks for a count of rows, which the receipt before it would change
 }
 
 func (v verdict) refusal() error {
+	if v.counts {
+		return retry.Mark(fmt.Errorf("%w: ROW_COUNT() and FOUND_ROWS() would count Versa's own statement here; "+
+			"SET a variable to the count first, and pass that", versa.ErrInvalid), retry.Permanent)
+	}
 	if v.ending == "" {
 		return nil
 	}
@@ -32,6 +36,8 @@ type grammar struct {
 	harmless, endings openings // the first has priority
 	// opensBody reports a statement whose body goes on past semicolons, up to an END. It may be nil.
 	opensBody func(statement) bool
+	// isAutocommit reports a statement that sets that mode. It may be nil.
+	isAutocommit func(statement) bool
 	// isOpaque is asked of every statement but an ending. It may be nil.
 	isOpaque func(s statement, harmless bool) bool
 }
@@ -47,8 +53,13 @@ func (g grammar) judge(sql string) (v verdict) {
 		if ending := g.endings.match(s); ending != "" && !harmless {
 			return verdict{ending: ending}
 		}
+		if g.isAutocommit != nil && g.isAutocommit(s) {
+			return verdict{ending: "SET AUTOCOMMIT"}
+		}
 		inBody = inBody || (g.opensBody != nil && g.opensBody(s))
-		v.opaque = v.opaque || (g.isOpaque != nil && g.isOpaque(s, harmless))
+		if g.isOpaque != nil && g.isOpaque(s, harmless) {
+			v.opaque, v.counts = true, v.counts || s.contains("ROW_COUNT (") || s.contains("FOUND_ROWS (")
+		}
 	}
 	return v
 }
@@ -97,7 +108,7 @@ func MySQL(sql string) (opaque bool, err error) {
 			}
 		}
 	}
-	return v.opaque, v.refusal()
+	return v.opaque && !v.counts, v.refusal()
 }
 
 var mysql = grammar{
@@ -105,17 +116,20 @@ var mysql = grammar{
 	// Triggers and stored functions cannot commit.
 	harmless: openings{
 		"SELECT", "INSERT", "UPDATE", "DELETE", "REPLACE", "WITH", "VALUES", "TABLE", "(", "DO", "LOAD DATA", "LOAD XML",
-		"SHOW", "EXPLAIN", "DESCRIBE", "DESC", "USE", "SIGNAL", "PREPARE", "DEALLOCATE", "DROP PREPARE",
+		"SHOW", "EXPLAIN", "DESCRIBE", "DESC", "USE", "SIGNAL", "GET", "PREPARE", "DEALLOCATE", "DROP PREPARE",
 		"SAVEPOINT", "RELEASE", "ROLLBACK TO", "ROLLBACK WORK TO",
 		"CREATE TEMPORARY TABLE", "CREATE OR REPLACE TEMPORARY TABLE", "DROP TEMPORARY",
 	},
 	endings: openings{
-		"COMMIT", "ROLLBACK", "BEGIN ;", "BEGIN WORK", "START", "XA", "SET AUTOCOMMIT", "SET SESSION AUTOCOMMIT", "LOCK",
-		"CREATE", "ALTER", "DROP", "RENAME", "TRUNCATE", "GRANT", "REVOKE", "ANALYZE TABLE", "CHECK", "OPTIMIZE", "REPAIR", "FLUSH",
+		"COMMIT", "ROLLBACK", "BEGIN ;", "BEGIN WORK", "START", "XA", "LOCK",
+		"CREATE", "ALTER", "DROP", "RENAME", "TRUNCATE", "GRANT", "REVOKE", "CHECK", "OPTIMIZE", "REPAIR", "FLUSH",
+		"ANALYZE TABLE", "ANALYZE LOCAL", "ANALYZE NO_WRITE_TO_BINLOG",
 	},
+	isAutocommit: func(s statement) bool { return s.startsWith("SET") && s.assigns("AUTOCOMMIT") },
 	isOpaque: func(s statement, harmless bool) bool {
 		if s.startsWith("SET") {
-			return slices.ContainsFunc([]string{"AUTOCOMMIT", "PASSWORD", "ROLE", "RESOURCE", "STATEMENT"}, s.mentions)
+			return openings{"SET STATEMENT", "SET RESOURCE", "SET ROLE"}.match(s) != "" ||
+				s.assigns("PASSWORD") || s.contains("PASSWORD FOR") || s.contains("PASSWORD TO") || s.contains("DEFAULT ROLE") || s.contains("/ *")
 		}
 		return !harmless
 	},
