@@ -157,8 +157,8 @@ func (r *txRun) endedEarly(cause error) (bool, error) {
 	return r.settleTx(early, textOf(cause))
 }
 
-// textOf hides an error's kind, which would say that nothing was applied.
-func textOf(err error) error { return errors.New(err.Error()) }
+// textOf hides an error's kind, which would say that nothing was applied, and its key, which Redact could no longer find.
+func textOf(err error) error { return errors.New(Redact(err)) }
 
 // settleTx inserts a rival of the receipt. That waits for the transaction to
 // end, and succeeds only if it was rolled back. Its error is [ErrOutcomeUnknown].

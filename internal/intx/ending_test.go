@@ -110,6 +110,16 @@ func TestWhatAProcedureCommittedIsNeitherRepeatedNorDenied(t *testing.T) {
 				return errors.Join(exec(j.expand(commits)), versa.ErrConflict)
 			}), committed)
 		})
+		t.Run("before an error that names a key", func(t *testing.T) {
+			j := s.newJob()
+			err := j.runThen(t.Context(), c, func(exec func(string) error) error {
+				_, missing := c.Get(t.Context(), versa.Key{Partition: "users", ID: "ada@example.com"})
+				return errors.Join(exec(j.expand(commits)), missing)
+			})
+			if j.want(t, err, committed); strings.Contains(versa.Redact(err), "ada@") {
+				t.Errorf("the key is left in %s", versa.Redact(err))
+			}
+		})
 		t.Run("before the context's end", func(t *testing.T) {
 			ctx, cancel := context.WithCancel(t.Context())
 			j := s.newJob()
