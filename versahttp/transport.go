@@ -2,6 +2,7 @@ package versahttp
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"math"
@@ -51,8 +52,20 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		policy.MaxAttempts, policy.AttemptTimeout = 1, math.MaxInt64 // a long upload has only its context to bound it
 	}
 	t.budget.Called()
-	x := exchange{transport: t, req: req, backoff: retry.Backoff{Policy: policy}}
+	x := exchange{transport: t, req: req, backoff: retry.Backoff{Policy: policy}, doubt: inheritsDoubt(req)}
 	return x.run()
+}
+
+// exchangeKey finds its exchange in the context of an attempt.
+type exchangeKey struct{}
+
+// inheritsDoubt reports whether req follows a redirect of a write that may have been applied.
+func inheritsDoubt(req *http.Request) bool {
+	if req.Response == nil || req.Response.Request == nil || isSafe(req.Method) {
+		return false
+	}
+	before, ok := req.Response.Request.Context().Value(exchangeKey{}).(*exchange)
+	return ok && before.doubt
 }
 
 // CloseIdleConnections passes on the call of [http.Client.CloseIdleConnections].
@@ -75,12 +88,18 @@ func (x *exchange) run() (*http.Response, error) {
 			x.transport.budget.Succeeded()
 			return x.answer(resp)
 		}
-		err := x.backoff.Wait(failure, &x.transport.budget, x.sleep)
+		err := x.backoff.Wait(failure, &x.transport.budget, func(wait time.Duration) error {
+			if !hasTime(x.req.Context(), wait) {
+				return retry.ErrPolicySpent
+			}
+			if resp != nil && streams(resp) { // it holds a connection
+				closeBody(resp.Body)
+				resp = nil
+			}
+			return retry.Sleep(x.req.Context(), wait)
+		})
 		if errors.Is(err, retry.ErrPolicySpent) || errors.Is(err, retry.ErrBudgetSpent) {
 			return x.giveUp(resp, failure)
-		}
-		if resp != nil {
-			closeBody(resp.Body)
 		}
 		if err == nil {
 			err = x.rewind()
@@ -95,7 +114,7 @@ func (x *exchange) run() (*http.Response, error) {
 // an idempotency key when a reused connection breaks, and reports only on the last.
 func (x *exchange) attempt() (resp *http.Response, failure error) {
 	var written atomic.Int32
-	ctx := httptrace.WithClientTrace(x.req.Context(), &httptrace.ClientTrace{WroteHeaders: func() { written.Add(1) }})
+	ctx := httptrace.WithClientTrace(context.WithValue(x.req.Context(), exchangeKey{}, x), &httptrace.ClientTrace{WroteHeaders: func() { written.Add(1) }})
 	resp, err := send(ctx, cmp.Or(x.transport.Base, http.DefaultTransport), x.req, x.backoff.Policy.AttemptTimeout)
 	if failure = failureOf(resp, err); !isSafe(x.req.Method) {
 		unanswered := written.Load() > 1 || (written.Load() == 1 && resp == nil)
@@ -104,13 +123,9 @@ func (x *exchange) attempt() (resp *http.Response, failure error) {
 	return resp, failure
 }
 
-// sleep does not begin a wait that the request would not outlast.
-func (x *exchange) sleep(wait time.Duration) error {
-	ctx := x.req.Context()
-	if deadline, limited := ctx.Deadline(); ctx.Err() != nil || (limited && time.Until(deadline) <= wait) {
-		return retry.ErrPolicySpent
-	}
-	return retry.Sleep(ctx, wait)
+func hasTime(ctx context.Context, wait time.Duration) bool {
+	deadline, limited := ctx.Deadline()
+	return ctx.Err() == nil && (!limited || time.Until(deadline) > wait)
 }
 
 func (x *exchange) rewind() (err error) {

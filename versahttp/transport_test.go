@@ -89,6 +89,7 @@ func TestWhatIsRetriedAndWhatIsReturned(t *testing.T) {
 		"in doubt, then a verdict": {"PUT", []int{cut, 412}, 2, 412, nil},
 		"still in doubt":           {"POST", []int{504}, 12, 504, nil},
 		"a read is never doubted":  {"GET", []int{cut}, 12, 0, versa.ErrUnavailable},
+		"a redirect in doubt":      {"POST", []int{cut, 307, 401}, 3, 0, versa.ErrOutcomeUnknown},
 		"a redirect":               {"POST", []int{cut, 307, 200}, 3, 200, nil},
 	} {
 		synctest.Test(t, func(t *testing.T) {
@@ -225,6 +226,27 @@ func TestAStreamOutlastsTheAttemptTimeout(t *testing.T) {
 		if _, err := do(t.Context(), transport, "GET", nowhere, ""); err != nil {
 			t.Error(err)
 		}
+	})
+}
+
+func TestAStreamedRefusalIsClosedBeforeTheWait(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		body, w := io.Pipe()
+		answers := []*http.Response{
+			{StatusCode: 429, Header: http.Header{"Retry-After": {"3"}}, ContentLength: -1, Body: body},
+			{StatusCode: 200, Body: http.NoBody},
+		}
+		transport := &versahttp.Transport{Base: roundTripFunc(func(*http.Request) (resp *http.Response, _ error) {
+			resp, answers = answers[0], answers[1:]
+			return resp, nil
+		})}
+		var call sync.WaitGroup
+		call.Go(func() { must(do(t.Context(), transport, "GET", nowhere, "")) })
+		start := time.Now()
+		if _, err := w.Write([]byte("x")); !errors.Is(err, io.ErrClosedPipe) || time.Since(start) > 0 {
+			t.Errorf("the body gave %v after %v", err, time.Since(start))
+		}
+		call.Wait()
 	})
 }
 
