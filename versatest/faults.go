@@ -127,13 +127,17 @@ func (r *Repository) putBackUnspent(conn *connection, fault writeFault) {
 }
 
 // A watchedStore tells a call's connection what became of its write, which interceptors do not see.
-type watchedStore struct {
+type watchedStore struct{ memoryStore }
+
+type memoryStore interface {
 	driver.Store
+	driver.Merger
 	driver.Sweeper
+	driver.Admin
 }
 
 func (s watchedStore) Write(ctx context.Context, swaps []driver.Swap) ([]driver.Result, error) {
-	results, err := s.Store.Write(ctx, swaps)
+	results, err := s.memoryStore.Write(ctx, swaps)
 	if conn, ok := ctx.Value(connectionKey{}).(*connection); ok && err == nil {
 		conn.refused = results[0].Outcome != driver.Applied
 	}

@@ -13,7 +13,6 @@ import (
 
 	"github.com/versa-store/versa"
 	"github.com/versa-store/versa/backends/memory"
-	"github.com/versa-store/versa/driver"
 )
 
 // A Repository is a [versa.Repository] under a test's control. Its faults reach
@@ -38,9 +37,8 @@ func New(t testing.TB, opts ...versa.Option) *Repository {
 	// Unmerged, each write is a request of its own, and so a fault hits one call.
 	all := append([]versa.Option{versa.WithClock(r.Now), versa.WithMerging(false)}, opts...)
 	all = append(all, versa.WithInterceptor(versa.Interceptor{Call: r.interceptCall, Attempt: r.interceptAttempt}))
-	store := memory.NewStore()
 	var err error
-	if r.Repository, err = versa.New(context.Background(), watchedStore{store, store.(driver.Sweeper)}, all...); err != nil {
+	if r.Repository, err = versa.New(context.Background(), watchedStore{memory.NewStore().(memoryStore)}, all...); err != nil {
 		t.Fatalf("versatest: %v", err)
 	}
 	t.Cleanup(func() {

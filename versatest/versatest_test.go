@@ -129,7 +129,7 @@ func TestRetryAfterAnUnknownOutcomeCountsOnce(t *testing.T) {
 }
 
 func TestAnAppliedCreateGetsPastADeadRecord(t *testing.T) {
-	repo := versatest.New(t)
+	repo := versatest.New(t, versa.WithCreate())
 	if _, err := repo.Create(t.Context(), key, []byte("1"), versa.TTL(time.Minute)); err != nil {
 		t.Fatal(err)
 	}
