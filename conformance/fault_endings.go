@@ -23,6 +23,7 @@ func faultEndingChecks() []Check {
 		{"cancel/while-waiting-to-retry", 5, onEachWrite((*faultCase).cancelInBackoff, faultSlowToRetry)},
 		{"cancel/before-the-write-arrives", 5, onEachWrite((*faultCase).cancelOnTheWayThere)},
 		{"cancel/before-the-reply-arrives", 5, onEachWrite((*faultCase).cancelOnTheWayBack)},
+		{"cancel/for-a-cause-that-is-another-calls-failure", 5, onEachWrite((*faultCase).cancelForACause)},
 		{"cancel/while-settling", 5, onEachWrite((*faultCase).cancelSettling)},
 		{"close/lets-a-write-in-flight-settle", 5, onEachWrite((*faultCase).closeInFlight)},
 		{"close/ends-a-wait-to-retry", 5, onEachWrite((*faultCase).closeInBackoff)},
@@ -114,6 +115,16 @@ func (c *faultCase) cancelOnTheWayThere() {
 
 func (c *faultCase) cancelOnTheWayBack() {
 	c.cancelAt(c.aimAt(proxy.Write), proxy.WithholdReply)
+	ok(c.takesEffect())
+	c.wantFailure(context.Canceled, versa.ErrOutcomeUnknown)
+}
+
+// An errgroup cancels so, and net/http returns the cause as the error of the request in flight.
+func (c *faultCase) cancelForACause() {
+	ctx, cancel := context.WithCancelCause(retry.WithPolicy(c.ctx, retry.Policy{AttemptTimeout: time.Hour}))
+	defer cancel(nil)
+	fail := func() { cancel(retry.Mark(errors.New("another call was refused"), retry.NotApplied)) }
+	c.mustStrike(faultStrike{aim: c.aimAt(proxy.Write), action: proxy.WithholdReply, meanwhile: fail}, func() { c.sendWith(ctx) })
 	ok(c.takesEffect())
 	c.wantFailure(context.Canceled, versa.ErrOutcomeUnknown)
 }

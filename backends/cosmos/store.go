@@ -15,6 +15,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/deadline"
 	"github.com/versa-store/versa/retry"
 )
 
@@ -112,7 +113,8 @@ type reply struct {
 
 // send makes one request. Its error means that no reply came.
 func (s *store) send(ctx context.Context, nearest bool, r request) (*reply, error) {
-	resp, err := s.link.send(policy.WithRetryOptions(ctx, policy.RetryOptions{MaxRetries: -1}), s.container, nearest, r) //nolint:bodyclose // The SDK has closed it.
+	ctx = policy.WithRetryOptions(deadline.WithoutCause(ctx), policy.RetryOptions{MaxRetries: -1})
+	resp, err := s.link.send(ctx, s.container, nearest, r) //nolint:bodyclose // The SDK has closed it.
 	if refusal, ok := errors.AsType[*azcore.ResponseError](err); ok && refusal.RawResponse != nil {
 		resp = refusal.RawResponse
 	} else if err != nil {

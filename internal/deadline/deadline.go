@@ -26,14 +26,14 @@ type window struct {
 // NewSource returns a Source for one timeout.
 func NewSource(timeout time.Duration) *Source { return &Source{timeout: timeout} }
 
-// Limit is context.WithTimeout, except that the context may outlive its release.
+// Limit is context.WithTimeout over [WithoutCause], except that the context may outlive its release.
 func (s *Source) Limit(parent context.Context, now time.Time, timeout time.Duration) (_ context.Context, release func()) {
 	if timeout != s.timeout {
-		return context.WithTimeout(parent, timeout)
+		return context.WithTimeout(WithoutCause(parent), timeout)
 	}
 	w := s.windowAt(now)
 	if ends, ok := parent.Deadline(); ok && !ends.After(w.ends) {
-		return parent, func() {}
+		return WithoutCause(parent), func() {}
 	}
 	if parent.Done() == nil {
 		return limited{w, parent}, func() {}

@@ -58,3 +58,24 @@ func TestNoRequestGetsLessThanItsTimeout(t *testing.T) {
 		}
 	})
 }
+
+func TestLimitHidesItsParentsCause(t *testing.T) {
+	const timeout = 16 * time.Second
+	for name, c := range map[string]struct{ deadline, timeout time.Duration }{
+		"a later deadline": {time.Hour, timeout}, "an earlier deadline": {time.Second, timeout}, "another timeout": {time.Hour, time.Minute},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			parent, cancel := context.WithCancelCause(t.Context())
+			parent, stop := context.WithTimeout(parent, c.deadline)
+			defer stop()
+			ctx, release := NewSource(timeout).Limit(parent, time.Now(), c.timeout)
+			defer release()
+			child, cancelChild := context.WithCancel(ctx)
+			defer cancelChild()
+			cancel(errors.New("another request's failure"))
+			if <-child.Done(); !errors.Is(context.Cause(ctx), context.Canceled) || !errors.Is(context.Cause(child), context.Canceled) {
+				t.Errorf("%s: the causes are %v and %v", name, context.Cause(ctx), context.Cause(child))
+			}
+		})
+	}
+}
