@@ -6,6 +6,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/versa-store/versa/internal/sqlstore"
 	"github.com/versa-store/versa/retry"
 )
 
@@ -40,21 +41,12 @@ func (c *Conn) Savepoint(ctx context.Context, fn func() error) error {
 // allows. Only the locks that fn took are freed in between, so it should hold
 // all the statements that can deadlock.
 func (c *Conn) Retry(ctx context.Context, fn func() error) error {
-	policy, _ := retry.FromContext(ctx)
-	backoff := retry.Backoff{Policy: policy.Or(retry.Default())}
-	for {
-		err := c.Savepoint(ctx, fn)
+	return sqlstore.Repeat(ctx, func() error { return c.Savepoint(ctx, fn) }, func(err error) error {
 		if !hasPrefix(codeOf(err), deadlockDetected, lockNotAvailable) || c.t.Failure() != nil {
-			return err
+			return nil
 		}
-		wait, ok := backoff.Next(retry.Mark(err, retry.NotApplied))
-		if !ok {
-			return err
-		}
-		if err := retry.Sleep(ctx, wait); err != nil {
-			return err
-		}
-	}
+		return retry.Mark(err, retry.NotApplied)
+	})
 }
 
 // rollBackToSavepoint forgets the transaction's failure if it undoes it, and otherwise leaves it failed.

@@ -15,12 +15,27 @@ type Conn struct{ statements }
 // context's retry policy allows. A deadlock undoes the whole transaction, so fn must be
 // one statement outside any, or else all of one.
 func (c *Conn) Retry(ctx context.Context, fn func() error) error {
+	return Repeat(ctx, fn, func(err error) error {
+		if !c.deadlocked(err) {
+			return nil
+		}
+		return err
+	})
+}
+
+// Repeat calls fn until it succeeds, as often as the context's retry policy allows.
+// transient returns a failure as the policy should see it, or nil if it stands.
+func Repeat(ctx context.Context, fn func() error, transient func(error) error) error {
 	for backoff := (retry.Backoff{Policy: retryPolicy(ctx)}); ; {
 		err := fn()
-		if err == nil || !c.deadlocked(err) {
+		if err == nil {
+			return nil
+		}
+		cause := transient(err)
+		if cause == nil {
 			return err
 		}
-		wait, ok := backoff.Next(err)
+		wait, ok := backoff.Next(cause)
 		if !ok {
 			return err
 		}
