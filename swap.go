@@ -12,6 +12,11 @@ import (
 // that refuses it.
 const purgeDelay = time.Hour
 
+// purgeTime returns when a tombstone, or a row that expires, may be removed.
+func purgeTime(row *driver.Row) driver.Micros {
+	return max(row.ExpiresAt, row.UpdatedAt) + driver.Micros(purgeDelay.Microseconds())
+}
+
 // A base is the exact state of a key that a swap expects.
 type base struct {
 	key     driver.Key
@@ -53,7 +58,7 @@ func (e *engine) swap(b base, doc document, expires driver.Micros, now time.Time
 		ExpiresAt: expires,
 	}}
 	if doc.text == nil || expires != 0 {
-		s.Row.PurgeAt = max(expires, s.Row.UpdatedAt) + driver.Micros(purgeDelay.Microseconds())
+		s.Row.PurgeAt = purgeTime(&s.Row)
 	}
 	next := stamp{id: newWriteID(), expires: expires}
 	next.position = e.extendTrail(&s, b, next.id, now)

@@ -151,7 +151,7 @@ func (r *repository) SwapFor(have, want *driver.Row) (driver.Swap, error) {
 	s := r.swap(b, document{want.Value, want.Irregular}, want.ExpiresAt, now)
 	s.Row.UpdatedAt = cmp.Or(want.UpdatedAt, s.Row.UpdatedAt)
 	if s.Row.PurgeAt != 0 {
-		s.Row.PurgeAt = max(s.Row.PurgeAt, s.Row.UpdatedAt+driver.Micros(purgeDelay.Microseconds()))
+		s.Row.PurgeAt = max(s.Row.PurgeAt, purgeTime(&s.Row))
 	}
 	if want.Version == "" {
 		return s, nil
