@@ -40,16 +40,20 @@ func (r *Repository) LoseNextReply() {
 // call, which therefore returns versa.ErrOutcomeUnknown. With Applied it lets
 // refused writes pass, and waits for one that is applied.
 func (r *Repository) LoseNextOutcome(fate Fate) {
-	r.addWriteFault(func(conn *connection, send func() error) error {
+	r.addWriteFault(r.cutting(fate))
+}
+
+func (r *Repository) cutting(fate Fate) writeFault {
+	return func(conn *connection, send func() error) error {
 		if fate == Applied {
 			if err := send(); err != nil || conn.refused {
-				conn.faultUnspent = true
+				r.putBack(r.cutting(fate))
 				return err
 			}
 		}
 		conn.down = true
 		return errCut
-	})
+	}
 }
 
 // BeforeNextWrite runs fn when the next write has been planned and is about to be
@@ -68,9 +72,8 @@ type writeFault func(conn *connection, send func() error) error
 
 // A connection is one call's way to the store.
 type connection struct {
-	down         bool
-	refused      bool // its last write was
-	faultUnspent bool // its last write's fault is to wait for another
+	down    bool
+	refused bool // its last write was
 }
 
 type connectionKey struct{}
@@ -79,6 +82,13 @@ func (r *Repository) addWriteFault(fault writeFault) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.writeFaults = append(r.writeFaults, fault)
+}
+
+// putBack makes a fault the next one.
+func (r *Repository) putBack(fault writeFault) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.writeFaults = slices.Insert(r.writeFaults, 0, fault)
 }
 
 func (r *Repository) waitingFaults() int {
@@ -111,19 +121,10 @@ func (r *Repository) interceptAttempt(ctx context.Context, attempt *versa.Attemp
 	}
 	if ok && attempt.Request == versa.WriteRequest {
 		if fault, ok := take(r, &r.writeFaults); ok {
-			defer r.putBackUnspent(conn, fault)
 			return fault(conn, func() error { return next(ctx) })
 		}
 	}
 	return next(ctx)
-}
-
-func (r *Repository) putBackUnspent(conn *connection, fault writeFault) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if conn.faultUnspent {
-		conn.faultUnspent, r.writeFaults = false, slices.Insert(r.writeFaults, 0, fault)
-	}
 }
 
 // A watchedStore tells a call's connection what became of its write, which interceptors do not see.
