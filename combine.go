@@ -38,7 +38,7 @@ type turn struct {
 }
 
 // combine serves members, and those that late gives. It returns the ones that it did not get to.
-func combine(key driver.Key, members []*member, late func() []*member) (rest []*member, lostRace bool) {
+func combine(key driver.Key, members []*member, late func() []*member) (rest []*member, lost bool) {
 	first := members[0]
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()

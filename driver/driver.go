@@ -66,7 +66,8 @@ type Limits struct {
 	// AlwaysCreate marks an embedded Store, whose table is created without create=true.
 	AlwaysCreate bool
 	// ReadsMayLag marks a Store whose Read may miss another process's write. Then
-	// a delete of what seems absent is written too, for the primary to judge.
+	// a delete of what seems absent is written too, and a function's conflict is
+	// checked, for the primary to judge.
 	ReadsMayLag bool
 	// Metered marks a Store that calls [ReportCost].
 	Metered bool
