@@ -20,13 +20,13 @@ const combineTime = 10 * time.Millisecond
 // until the values that it rests on are.
 type combination struct {
 	*call
-	party    party
-	base     base
-	current  Record        // what the next change sees
-	swaps    []driver.Swap // the latest, if any change wrote
-	turns    []turn
-	timer    *time.Timer
-	metStuck bool
+	line    *line
+	party   party
+	base    base
+	current Record        // what the next change sees
+	swaps   []driver.Swap // the latest, if any change wrote
+	turns   []turn
+	timer   *time.Timer
 }
 
 // A turn is a member's result, should the combination's write succeed.
@@ -38,11 +38,11 @@ type turn struct {
 }
 
 // combine serves members, and those that late gives. It returns the ones that it did not get to.
-func combine(key driver.Key, members []*member, late func() []*member) (rest []*member, lost bool) {
-	first := members[0]
+func combine(l *line, members []*member, late func() []*member) (rest []*member, lost bool) {
+	first, key := members[0], l.key
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	b := &combination{call: first.repo.newCall(ctx, first.op, Key{key.Partition, key.ID})}
+	b := &combination{call: first.repo.newCall(ctx, first.op, Key{key.Partition, key.ID}), line: l}
 	b.party.cancel = cancel
 	b.party.size.Store(1)
 	b.party.admit(members)
@@ -84,11 +84,6 @@ func (b *combination) readBase(key driver.Key) error {
 // runTurns runs changes until the time is up, and returns the rest.
 func (b *combination) runTurns(members []*member, start time.Time) []*member {
 	for i, m := range members {
-		// Where one function is stuck others may be, and each would cost as long.
-		if b.metStuck {
-			m.dismiss()
-			continue
-		}
 		if len(b.turns) > 0 && time.Since(start) > combineTime || b.ctx.Err() != nil {
 			return slices.DeleteFunc(members[i:], func(m *member) bool { return m.state.Load() == memberGone })
 		}
@@ -104,18 +99,22 @@ func (b *combination) ask(m *member) (decision, bool) {
 	if m.change.fn == nil {
 		return m.change.fixed, true
 	}
+	wait, allowance := b.line.patience(m)
 	if b.timer == nil {
-		b.timer = time.NewTimer(linePatience)
+		b.timer = time.NewTimer(wait)
 	}
-	b.timer.Reset(linePatience)
+	b.timer.Reset(wait)
 	defer b.timer.Stop()
 	m.turn <- b.current
 	select {
 	case d, ok := <-m.decided:
 		return d, ok
 	case <-b.timer.C:
-		b.metStuck = true
-		m.dismiss()
+		if wait == linePatience {
+			b.line.stuckAt = time.Now()
+		}
+		m.leaveParty()
+		m.done <- release{allowance: allowance}
 		return decision{}, false
 	}
 }

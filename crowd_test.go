@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -96,4 +97,49 @@ func TestSlowFunctionsKeepNobodyInLineForLong(t *testing.T) {
 			t.Errorf("a Put behind them took %v of simulated time", took)
 		}
 	})
+}
+
+// A crowd of 5,000 needs two requests for each 10 ms that its functions take.
+func TestOnlyASlowFunctionLosesItsPlaceInLine(t *testing.T) {
+	const callers = 5000
+	for name, c := range map[string]struct {
+		usual        time.Duration
+		pauses       int
+		mostRequests int64
+	}{
+		"one pause":                    {0, 1, 20},
+		"thirty pauses":                {0, 30, 400},
+		"one pause in a line of 10 s":  {2 * time.Millisecond, 1, 2500},
+		"no pause in the line of 10 s": {2 * time.Millisecond, 0, 2500},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				repo := succeed(versa.New(t.Context(), slowStore{Store: memory.NewStore()}))
+				var calls sync.WaitGroup
+				var runs atomic.Int64
+				for range callers {
+					calls.Go(func() {
+						_, err := repo.Update(t.Context(), theKey, func(current versa.Record) ([]byte, error) {
+							if run := int(runs.Add(1)); run%100 == 0 && run <= 100*c.pauses {
+								time.Sleep(150 * time.Millisecond)
+							}
+							time.Sleep(c.usual)
+							count, _ := strconv.Atoi(string(current.Value)) // 0 if there is no record
+							return []byte(strconv.Itoa(count + 1)), nil
+						})
+						if err != nil {
+							t.Error(err)
+						}
+					})
+				}
+				calls.Wait()
+				if requests := versa.StatsOf(repo).Requests; requests > c.mostRequests {
+					t.Errorf("they sent %d requests", requests)
+				}
+				if count := string(succeed(repo.Get(t.Context(), theKey)).Value); count != strconv.Itoa(callers) {
+					t.Errorf("the count is %s", count)
+				}
+			})
+		})
+	}
 }

@@ -3,6 +3,7 @@ package versa
 import (
 	"bytes"
 	"context"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,8 +14,10 @@ import (
 const (
 	// linePatience is how long a line waits for one function before it goes on without it.
 	linePatience = 100 * time.Millisecond
-	// longestWait is how long a change is passed over in a line before it goes by itself.
-	longestWait = 2 * time.Second
+	// briefPatience takes its place just after a function was stuck, since others
+	// may be too, and for changes that have waited longer than longestWait.
+	briefPatience = 500 * time.Microsecond
+	longestWait   = 2 * time.Second
 )
 
 // lines keep concurrent changes of one key from racing each other. The first
@@ -32,6 +35,7 @@ type line struct {
 	waiting []*member
 	served  bool        // a goroutine is working through waiting
 	timer   *time.Timer // starts that goroutine, should the first change be stuck
+	stuckAt time.Time   // when that goroutine last waited the whole of linePatience in vain
 }
 
 // A member is a change that waits in a line. Its function still runs on its
@@ -41,6 +45,7 @@ type member struct {
 	op     Operation
 	change change
 	joined time.Time
+	quick  bool // the line went on without it once, and its function proved not to be slow
 
 	state   atomic.Int32
 	turn    chan Record   // asks the caller to run its function
@@ -60,12 +65,15 @@ type release struct {
 	record Record
 	err    error
 	alone  bool // it has lost its place, and must go by itself
-	tally  Call // its share of the failures and the cost
+	// allowance is set if the line went on without its function. If that took
+	// longer than this, it has lost its place; otherwise it comes back to the head.
+	allowance time.Duration
+	tally     Call // its share of the failures and the cost
 }
 
 // changeInLine plays one round of a change, with others if the key is busy.
-func (c *call) changeInLine(before *lostRace, ch *change) (Record, error) {
-	l, m := c.lines.join(c, ch)
+func (c *call) changeInLine(before *lostRace, ch *change, quick bool) (Record, error) {
+	l, m := c.lines.join(c, ch, quick)
 	if m == nil {
 		c.pausedInLine = false
 		defer c.lines.handOver(l)
@@ -75,16 +83,19 @@ func (c *call) changeInLine(before *lostRace, ch *change) (Record, error) {
 	r := m.await(c)
 	c.Failures, c.Settled, c.Conflicts = c.Failures+r.tally.Failures, c.Settled+r.tally.Settled, c.Conflicts+r.tally.Conflicts
 	c.Cost += r.tally.Cost
-	if r.alone {
+	switch {
+	case r.alone:
 		c.combinable, c.pausedInLine = false, false
 		return c.changeAlone(nil, ch)
+	case r.allowance > 0:
+		return c.changeInLine(nil, ch, true)
 	}
 	return r.record, r.err
 }
 
 // join puts a change in its key's line. If there was none, it opens one for the
 // caller to lead, and returns no member.
-func (ls *lines) join(c *call, ch *change) (*line, *member) {
+func (ls *lines) join(c *call, ch *change, quick bool) (*line, *member) {
 	key := c.storedKey(c.Key)
 	ls.mu.Lock()
 	defer ls.mu.Unlock()
@@ -95,7 +106,11 @@ func (ls *lines) join(c *call, ch *change) (*line, *member) {
 		return l, nil
 	}
 	m := newMember(c, ch)
-	l.waiting = append(l.waiting, m)
+	if m.quick = quick; quick {
+		l.waiting = slices.Insert(l.waiting, 0, m)
+	} else {
+		l.waiting = append(l.waiting, m)
+	}
 	if !l.served && l.timer == nil {
 		l.timer = time.AfterFunc(linePatience, func() { ls.handOver(l) })
 	}
@@ -135,7 +150,7 @@ func (ls *lines) serve(l *line) {
 			return
 		}
 		start := time.Now()
-		rest, lost := combine(l.key, members, func() []*member { return ls.take(l, false) })
+		rest, lost := combine(l, members, func() []*member { return ls.take(l, false) })
 		ls.putBack(l, rest)
 		// The line pauses as one, so that its members come back together.
 		if losses++; lost {
@@ -160,11 +175,8 @@ func (ls *lines) take(l *line, closeIfEmpty bool) (members []*member) {
 	return members
 }
 
-// putBack returns members to the head of their line, but for those that slow functions have kept too long.
+// putBack returns members to the head of their line.
 func (ls *lines) putBack(l *line, members []*member) {
-	for ; len(members) > 0 && time.Since(members[0].joined) > longestWait; members = members[1:] {
-		members[0].dismiss()
-	}
 	if len(members) > 0 {
 		ls.mu.Lock()
 		defer ls.mu.Unlock()
@@ -172,14 +184,30 @@ func (ls *lines) putBack(l *line, members []*member) {
 	}
 }
 
+// patience returns how long to wait for a member's function, and how long it may take and keep its place.
+func (l *line) patience(m *member) (wait, allowance time.Duration) {
+	switch {
+	case m.quick:
+	case time.Since(m.joined) > longestWait:
+		return briefPatience, combineTime
+	case time.Since(l.stuckAt) < linePatience:
+		return briefPatience, linePatience
+	}
+	return linePatience, linePatience
+}
+
 // await is the caller's side: it runs the function when asked, and returns the result.
 func (m *member) await(c *call) release {
 	defer m.leave()
+	var took time.Duration
 	for {
 		select {
 		case current := <-m.turn:
+			start := time.Now()
 			m.decided <- m.change.decide(current, c.maxValueBytes)
+			took = time.Since(start)
 		case r := <-m.done:
+			r.alone = r.alone || (r.allowance > 0 && took >= r.allowance)
 			return r
 		case <-c.ctx.Done():
 			if m.state.Swap(memberGone) == memberStaked {
@@ -222,12 +250,6 @@ func (p *party) admit(members []*member) bool {
 		}
 	}
 	return true
-}
-
-// dismiss sends a member to make its change by itself.
-func (m *member) dismiss() {
-	m.leaveParty()
-	m.done <- release{alone: true}
 }
 
 func (m *member) leaveParty() {

@@ -105,7 +105,7 @@ func (r *repository) mutate(ctx context.Context, op Operation, key Key, opts []W
 		c.combinable = c.lines != nil && !c.unshared && c.receipt == nil
 		return c.contend(func(before *lostRace) (err error) {
 			if c.combinable {
-				rec, err = c.changeInLine(before, ch)
+				rec, err = c.changeInLine(before, ch, false)
 			} else {
 				rec, err = c.changeAlone(before, ch)
 			}
