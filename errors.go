@@ -1,6 +1,7 @@
 package versa
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -45,6 +46,22 @@ var (
 	ErrDenied = driver.ErrDenied
 )
 
+// kinds are the sentinels in order of precedence: an unknown outcome first, since
+// any other says that nothing was written, and a narrow kind before its wider one.
+var kinds = []error{
+	ErrOutcomeUnknown, ErrTooLarge, ErrInvalid, ErrClosed, ErrNoTable, ErrDenied, ErrUnavailable, ErrExists, ErrConflict, ErrNotFound, ErrDecode,
+}
+
+// kindOf returns the sentinel that err carries, or nil.
+func kindOf(err error) error {
+	for _, kind := range kinds {
+		if errors.Is(err, kind) {
+			return kind
+		}
+	}
+	return nil
+}
+
 // What an Update's function may return as its error. No call returns them.
 //
 //nolint:revive,staticcheck // Like fs.SkipDir, they are instructions and not failures.
@@ -79,8 +96,11 @@ func (e *Error) Error() string {
 	if e.Index >= 0 {
 		fmt.Fprintf(&b, " (at index %d)", e.Index)
 	}
-	for _, err := range e.Unwrap() {
-		b.WriteString(": " + err.Error())
+	if e.Kind != nil && !errors.Is(e.Err, e.Kind) { // a cause that carries the kind says it
+		b.WriteString(": " + e.Kind.Error())
+	}
+	if e.Err != nil {
+		b.WriteString(": " + e.Err.Error())
 	}
 	return b.String()
 }
@@ -144,7 +164,11 @@ func (e *Error) Unwrap() []error {
 }
 
 // failure makes an Error whose operation and key are yet to be filled in by [describe].
+// So is a missing kind, but for an unknown outcome: on its way up, nothing may take that for a write that failed.
 func failure(kind, cause error) error {
+	if errors.Is(cause, ErrOutcomeUnknown) {
+		kind = ErrOutcomeUnknown
+	}
 	return &Error{Index: -1, Kind: kind, Err: cause}
 }
 
@@ -166,7 +190,7 @@ func undescribed(err error) (*Error, bool) {
 	return new(*e), true
 }
 
-// describe says which call a failure belongs to.
+// describe says which call a failure belongs to. One without a kind gets that of its cause.
 func describe(err error, op Operation, key Key) error {
 	e, ok := undescribed(err)
 	if !ok {
@@ -174,6 +198,9 @@ func describe(err error, op Operation, key Key) error {
 	}
 	if e.Op = op; e.Index < 0 {
 		e.Key = key
+	}
+	if e.Kind == nil {
+		e.Kind = kindOf(e.Err)
 	}
 	return e
 }
@@ -191,4 +218,27 @@ func blame(err error, index int, key Key) error {
 // joinCauses is errors.Join on one line.
 func joinCauses(first, second error) error {
 	return fmt.Errorf("%w: %w", first, second)
+}
+
+// withoutKind makes err fit to be the cause of an unknown outcome. It hides the
+// kinds in it, which would say that nothing was applied, and their keys, which
+// [Redact] could no longer find. Any other error in it can still be matched.
+func withoutKind(err error) error {
+	if e, ok := undescribed(err); ok {
+		err = cmp.Or(e.Err, e.Kind)
+	}
+	return &kindless{err}
+}
+
+type kindless struct{ err error }
+
+func (k *kindless) Error() string { return Redact(k.err) }
+
+func (k *kindless) Is(target error) bool {
+	return !slices.Contains(kinds, target) && errors.Is(k.err, target)
+}
+
+func (k *kindless) As(target any) bool {
+	_, wantsKind := target.(**Error)
+	return !wantsKind && errors.As(k.err, target)
 }

@@ -10,6 +10,8 @@ import (
 
 	"github.com/versa-store/versa"
 	"github.com/versa-store/versa/backends/memory"
+	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/retry"
 )
 
 func ExampleRedact() {
@@ -46,5 +48,19 @@ func TestRedactLeavesAllButTheKeys(t *testing.T) {
 	slog.New(slog.NewJSONHandler(&log, nil)).Error("failed", "error", nested)
 	if want := `"error":"versa: update: within: ` + oneText + `"}`; !strings.Contains(log.String(), want) {
 		t.Errorf("the log has %s, want %s", &log, want)
+	}
+}
+
+func TestAnErrorTakesTheKindOfItsCause(t *testing.T) {
+	for _, kind := range []error{versa.ErrOutcomeUnknown, versa.ErrTooLarge, versa.ErrInvalid, versa.ErrClosed, versa.ErrNoTable, versa.ErrDenied} {
+		r := newRig(t)
+		r.next(retry.Mark(fmt.Errorf("%w: why", kind), retry.Permanent), func(func() []driver.Result) {})
+		_, err := r.ours.Create(t.Context(), theKey, []byte(`1`))
+		if e, ok := errors.AsType[*versa.Error](err); !ok || e.Kind != kind { //nolint:errorlint // A wider kind would not do.
+			t.Errorf("got %#v, want the Kind %q", err, kind)
+		}
+		if got, want := versa.Redact(err), "versa: create: "+kind.Error()+": why"; got != want {
+			t.Errorf("got %q, want %q", got, want)
+		}
 	}
 }

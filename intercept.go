@@ -38,7 +38,8 @@ type Interceptor struct {
 	Call func(ctx context.Context, call *Call, next func(context.Context) error) error
 	// Attempt's error is treated as a backend's would be: see [retry.Mark].
 	// Updates of one key that are written as one make their attempts on a
-	// goroutine of their own, under no caller's context.
+	// goroutine of their own, under no caller's context. The sweep that Close
+	// makes belongs to no call either.
 	Attempt func(ctx context.Context, attempt *Attempt, next func(context.Context) error) error
 }
 
@@ -75,6 +76,11 @@ const (
 	ReadRequest  Request = "read"
 	WriteRequest Request = "write"
 	ScanRequest  Request = "scan"
+	SweepRequest Request = "sweep"
+
+	// These two are made by InTx and WithConn. The caller's own SQL is no Attempt.
+	BeginRequest  Request = "begin" // gets a connection, applies the session and starts any transaction
+	CommitRequest Request = "commit"
 )
 
 var errNotPassedOn = errors.New("an interceptor returned nil, though next had failed or was not called")

@@ -5,8 +5,8 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"io"
 	"sync"
-	"sync/atomic"
 
 	"github.com/versa-store/versa/driver"
 	"github.com/versa-store/versa/retry"
@@ -17,8 +17,8 @@ import (
 // It runs fn in a transaction from begin, with a Repository that works inside
 // it, and commits. After a transient failure it runs fn again in a new
 // transaction, as often as the retry policy allows. A receipt written just
-// before the commit settles a lost reply to it. If the caller's own SQL has or
-// may have committed, fn does not run again, and the error is [ErrOutcomeUnknown].
+// before the commit settles a lost reply to it. Once fn has run SQL that may
+// commit, it does not run again, and any failure is [ErrOutcomeUnknown].
 //
 // begin marks its errors as a [driver.Store] does. Its context lasts for the whole call.
 func RunTx[T driver.Tx](ctx context.Context, r Repository, begin func(context.Context) (T, error), fn func(tx T, inside Repository) error) error {
@@ -39,21 +39,17 @@ func RunTx[T driver.Tx](ctx context.Context, r Repository, begin func(context.Co
 type txRun struct {
 	*call
 	tx      driver.Tx
-	release func()
-	early   atomic.Pointer[txReceipt] // set once SQL that may commit unseen is to be sent
+	release func() error // closes tx, once
 }
 
 // runTxOnce reports a transient failure only if nothing of the transaction can ever commit.
 func runTxOnce[T driver.Tx](c *call, begin func(context.Context) (T, error), fn func(T, Repository) error) (transient bool, err error) {
-	tx, err := begin(c.ctx)
+	tx, release, err := beginSession(c, begin)
 	if err != nil {
 		return true, err
 	}
-	run := &txRun{call: c, tx: tx, release: sync.OnceFunc(func() { _ = tx.Close() })}
-	defer run.release()
-	if exposer, ok := run.tx.(driver.Exposer); ok {
-		exposer.SetReceipt(run.earlyReceipt)
-	}
+	defer release() //nolint:errcheck // rollBack has looked at it.
+	run := &txRun{call: c, tx: tx, release: release}
 	inside := c.within(tx)
 	defer inside.gate.shut()
 
@@ -64,7 +60,37 @@ func runTxOnce[T driver.Tx](c *call, begin func(context.Context) (T, error), fn 
 		return run.rollBack(false, failure(ErrClosed, nil))
 	}
 	defer c.gate.leave()
-	return run.commitTx()
+	if transient, err := run.commitTx(); err != nil {
+		return transient, err
+	}
+	_ = release() // the sweep needs a connection, and this one may be the pool's last
+	c.noteTx(inside.sweeps)
+	return false, nil
+}
+
+// beginSession gets a connection as one attempt. release closes it, and may be called again.
+func beginSession[T io.Closer](c *call, begin func(context.Context) (T, error)) (session T, release func() error, err error) {
+	// The session outlives the attempt, whose context an interceptor may then end.
+	ctx, cancel := context.WithCancel(c.ctx)
+	begun := false
+	release = sync.OnceValue(func() error {
+		defer cancel()
+		if !begun {
+			return nil
+		}
+		return session.Close()
+	})
+	session, err = attempt(c, BeginRequest, func(attemptCtx context.Context) reply[T] {
+		defer context.AfterFunc(attemptCtx, cancel)()
+		c.counts.requests.Add(1)
+		session, err := begin(ctx)
+		begun = err == nil
+		return reply[T]{value: session, err: err, shared: 1}
+	})
+	if err != nil {
+		_ = release()
+	}
+	return session, release, err
 }
 
 // sortTxFailure lets the server's error decide, even if the function has hidden it.
@@ -73,98 +99,88 @@ func sortTxFailure(tx driver.Tx, fnErr error) (transient bool, err error) {
 	if cause != nil && (fnErr == nil || retry.ClassOf(cause) != retry.Permanent) {
 		return true, cause
 	}
-	return false, fnErr
+	return false, functionError(tx, fnErr)
 }
 
-// within returns the call's repository as it is inside tx, where it neither retries nor merges.
+// functionError returns a function's error as it is, unless that only passes on the failure of tx.
+func functionError(tx driver.Tx, fnErr error) error {
+	if fnErr != nil && fnErr == tx.Failure() { //nolint:errorlint // What wraps it is the caller's.
+		return failure(nil, fnErr)
+	}
+	return fnErr
+}
+
+// within returns the call's repository as it is inside tx, where it neither retries, merges nor sweeps.
 func (c *call) within(tx driver.Tx) *repository {
 	e := *c.engine
 	e.store, e.inTx, e.gate = tx, true, newGate()
 	e.eventualReader, e.queues, e.lines = nil, queues{}, nil
+	e.sweeps = newSweepSchedule(c.now())
 	e.retry = c.backoff.Policy
 	e.retry.MaxAttempts = 1
 	return &repository{engine: &e, namespace: c.namespace}
 }
 
-// A txReceipt is a tombstone under a fresh key, which exists if its transaction committed.
-type txReceipt struct {
-	swap driver.Swap
-	sent stopwatch
-}
-
-func (r *txRun) newTxReceipt() *txReceipt {
-	key := driver.Key{Namespace: r.namespace, Partition: rand.Text(), Kind: driver.Receipt, ID: "commit"}
-	return &txReceipt{r.check(base{key: key}, r.now()), r.startStopwatch()}
-}
-
-func (r *txRun) earlyReceipt() driver.Swap {
-	r.early.CompareAndSwap(nil, r.newTxReceipt())
-	return r.early.Load().swap
-}
-
+// commitTx first writes a receipt: a tombstone under a fresh key, which exists if the transaction committed.
 func (r *txRun) commitTx() (transient bool, err error) {
-	receipt, timeout := r.newTxReceipt(), r.backoff.Policy.AttemptTimeout
-	if _, err := account(r.call, r.askWrite(r.ctx, timeout, r.tx.Write, []driver.Swap{receipt.swap})); err != nil {
+	key := driver.Key{Namespace: r.namespace, Partition: rand.Text(), Kind: driver.Receipt, ID: "commit"}
+	receipt, sent := r.check(base{key: key}, r.now()), r.startStopwatch()
+	_, err = attempt(r.call, WriteRequest, func(ctx context.Context) writeReply {
+		return r.askWrite(ctx, r.backoff.Policy.AttemptTimeout, r.tx.Write, []driver.Swap{receipt})
+	})
+	if err != nil {
 		return r.rollBack(true, err)
 	}
-	cause := ask(r.ctx, r.engine, timeout, func(ctx context.Context) (struct{}, error) { return struct{}{}, r.tx.Commit(ctx) }).err
+	cause := r.sendCommit()
 	if cause == nil {
-		r.sweeps.owed.Store(true)
 		return false, nil
 	}
 	// What ended the transaction may be a first copy of this very request.
 	if retry.ClassOf(cause) == retry.PerhapsApplied || errors.Is(cause, driver.ErrTxEnded) {
-		committed, err := r.settleTx(receipt, cause)
-		if err != nil {
-			return false, err
+		committed, err := r.settleTx(receipt)
+		switch {
+		case err != nil:
+			return false, unknown(err)
+		case !committed && sent.elapsed() > settleWindow:
+			return false, failure(ErrOutcomeUnknown, joinCauses(errTooLate, cause))
 		}
 		if r.countSettled(); committed {
+			r.Failures++ // otherwise the pause before the replay counts it
 			return false, nil
 		}
 	}
 	return r.rollBack(true, cause)
 }
 
-// rollBack passes on a failure only if the caller's SQL has committed nothing.
+func (r *txRun) sendCommit() error {
+	_, err := attempt(r.call, CommitRequest, func(ctx context.Context) reply[struct{}] {
+		return ask(ctx, r.engine, r.backoff.Policy.AttemptTimeout, func(ctx context.Context) (struct{}, error) {
+			return struct{}{}, r.tx.Commit(ctx)
+		})
+	})
+	return err
+}
+
+// rollBack passes on a failure only if the caller's SQL cannot have committed anything.
 func (r *txRun) rollBack(transient bool, cause error) (bool, error) {
-	r.release()
-	switch ended, err := r.endedEarly(cause); {
-	case err != nil:
-		return false, err
-	case !ended:
+	if !errors.Is(r.release(), driver.ErrTxEnded) && !errors.Is(r.tx.Failure(), driver.ErrTxEnded) {
 		return transient, cause
 	}
-	why := driver.ErrTxEnded
-	if !errors.Is(cause, why) {
-		why = fmt.Errorf("%w; after that: %w", why, textOf(cause))
+	why := withoutKind(cause)
+	if !errors.Is(cause, driver.ErrTxEnded) {
+		why = fmt.Errorf("%w; after that: %w", driver.ErrTxEnded, why)
 	}
 	if err := r.ctx.Err(); err != nil {
-		why = joinCauses(err, why)
+		why = joinContext(err, why)
 	}
 	return false, failure(ErrOutcomeUnknown, why)
 }
 
-// endedEarly reports whether the caller's SQL ended the transaction. Its error is [ErrOutcomeUnknown].
-func (r *txRun) endedEarly(cause error) (bool, error) {
-	early := r.early.Load()
-	if ended := errors.Is(r.tx.Failure(), driver.ErrTxEnded); ended || early == nil {
-		return ended, nil
-	}
-	if !r.gate.enter() {
-		return false, failure(ErrOutcomeUnknown, textOf(ErrClosed))
-	}
-	defer r.gate.leave()
-	return r.settleTx(early, textOf(cause))
-}
-
-// textOf hides an error's kind, which would say that nothing was applied, and its key, which Redact could no longer find.
-func textOf(err error) error { return errors.New(Redact(err)) }
-
 // settleTx inserts a rival of the receipt. That waits for the transaction to
-// end, and succeeds only if it was rolled back. Its error is [ErrOutcomeUnknown].
-func (r *txRun) settleTx(receipt *txReceipt, cause error) (committed bool, err error) {
-	r.release() // settling needs a connection, and this one may be the pool's last
-	rival := r.check(base{key: receipt.swap.Row.Key}, r.now())
+// end, and succeeds only if it was rolled back.
+func (r *txRun) settleTx(receipt driver.Swap) (committed bool, err error) {
+	_ = r.release() // settling needs a connection, and this one may be the pool's last
+	rival := r.check(base{key: receipt.Row.Key}, r.now())
 	r.unshared, r.settling = true, true
 	defer func() { r.settling = false }()
 	var rows []driver.Row
@@ -173,18 +189,13 @@ func (r *txRun) settleTx(receipt *txReceipt, cause error) (committed bool, err e
 			return err
 		}
 		var err error
-		rows, err = account(r.call, r.askRead(r.ctx, r.backoff.Policy.AttemptTimeout, []driver.Key{rival.Row.Key}, false))
+		rows, err = attempt(r.call, ReadRequest, func(ctx context.Context) readReply {
+			return r.routeRead(ctx, []driver.Key{rival.Row.Key}, false)
+		})
 		if err == nil && !rows[0].Exists() {
 			return errors.New("the receipt's key is still free")
 		}
 		return err
 	})
-	if err != nil {
-		return false, unknown(err)
-	}
-	committed = rows[0].Version == receipt.swap.Row.Version
-	if !committed && receipt.sent.elapsed() > settleWindow {
-		return false, failure(ErrOutcomeUnknown, joinCauses(errTooLate, cause))
-	}
-	return committed, nil
+	return err == nil && rows[0].Version == receipt.Row.Version, err
 }

@@ -21,7 +21,7 @@ const (
 // is needed, and a fresh repository's first calls pay nothing.
 type sweepSchedule struct {
 	due  atomic.Int64 // in driver.Micros
-	owed atomic.Bool  // rows that will need sweeping were written since the last sweep
+	owed atomic.Int64 // how many rows that will need sweeping were written or met since the last sweep
 }
 
 func newSweepSchedule(now time.Time) *sweepSchedule {
@@ -40,47 +40,67 @@ func (s *sweepSchedule) claim(now time.Time) bool {
 func (c *call) noteDead(row *driver.Row) {
 	if row.PurgeAt.Reached(driver.MicrosOf(c.now().Add(-2 * sweepInterval))) {
 		c.sweeps.due.Store(0)
-		c.sweeps.owed.Store(true)
+		c.sweeps.owed.Add(1)
 	}
 }
 
 // noteWrite follows each applied write.
 func (c *call) noteWrite(swaps []driver.Swap) {
+	var dying int64
 	for i := range swaps {
-		if swaps[i].Row.PurgeAt != 0 && !c.sweeps.owed.Load() {
-			c.sweeps.owed.Store(true)
+		if swaps[i].Row.PurgeAt != 0 {
+			dying++
 		}
 	}
-	if _, ok := c.backend.(driver.Sweeper); ok && !c.inTx && c.sweeps.claim(c.now()) {
-		c.sweepOnce(c.ctx)
+	c.sweepIfDue(dying)
+}
+
+// noteTx follows a committed SQL transaction, once its connection is back in
+// the pool. inside is what the calls within it noted.
+func (c *call) noteTx(inside *sweepSchedule) {
+	if inside.due.Load() == 0 {
+		c.sweeps.due.Store(0)
+	}
+	c.sweepIfDue(inside.owed.Load() + 1) // with its receipt
+}
+
+// sweepIfDue is told how many rows the call wrote that will need sweeping.
+func (c *call) sweepIfDue(dying int64) {
+	if dying > 0 {
+		c.sweeps.owed.Add(dying)
+	}
+	if sweeper, ok := c.backend.(driver.Sweeper); ok && !c.inTx && c.sweeps.claim(c.now()) {
+		c.sweep(sweeper, dying)
 	}
 }
 
 func (e *engine) sweepAtClose() {
-	if _, ok := e.backend.(driver.Sweeper); ok && e.sweeps.owed.Load() {
-		e.sweepOnce(context.Background())
+	if sweeper, ok := e.backend.(driver.Sweeper); ok && e.sweeps.owed.Load() > 0 {
+		(&repository{engine: e}).newCall(context.Background(), OpSweep, Key{}).sweep(sweeper, e.sweeps.owed.Load())
 	}
 }
 
-// sweepOnce is best effort: what it leaves, the next one takes.
-func (e *engine) sweepOnce(ctx context.Context) {
-	e.sweeps.owed.Store(false)
-	r := e.askSweep(ctx, sweepTimeout)
-	if r.value == sweepRows {
-		e.sweeps.due.Store(0)
+// sweep removes one batch of dead rows, or as many batches as it takes to make up
+// for owed new ones. It is best effort: what it leaves, the next one takes.
+func (c *call) sweep(sweeper driver.Sweeper, owed int64) {
+	c.sweeps.owed.Store(0)
+	for left := max(owed, 1); left > 0; left -= sweepRows {
+		removed, err := c.sendSweep(sweeper, sweepTimeout)
+		if err != nil && c.ctx.Err() == nil {
+			c.logger.LogAttrs(c.ctx, slog.LevelWarn, "versa: a sweep of dead rows failed", slog.String("cause", err.Error()))
+		}
+		if removed < sweepRows {
+			return
+		}
 	}
-	if r.err != nil && ctx.Err() == nil {
-		e.logger.LogAttrs(ctx, slog.LevelWarn, "versa: a sweep of dead rows failed", slog.String("cause", r.err.Error()))
-	}
+	c.sweeps.due.Store(0)
 }
 
-func (e *engine) askSweep(ctx context.Context, timeout time.Duration) reply[int] {
-	sweeper, ok := e.backend.(driver.Sweeper)
-	if !ok {
-		return reply[int]{}
-	}
-	return ask(ctx, e, timeout, func(ctx context.Context) (int, error) {
-		return sweeper.Sweep(ctx, e.now(), sweepRows)
+func (c *call) sendSweep(sweeper driver.Sweeper, timeout time.Duration) (int, error) {
+	return attempt(c, SweepRequest, func(ctx context.Context) reply[int] {
+		return ask(ctx, c.engine, timeout, func(ctx context.Context) (int, error) {
+			return sweeper.Sweep(ctx, c.now(), sweepRows)
+		})
 	})
 }
 
@@ -90,9 +110,13 @@ func (e *engine) askSweep(ctx context.Context, timeout time.Duration) reply[int]
 // it, and Sweep does nothing.
 func Sweep(ctx context.Context, r Repository) (removed int, err error) {
 	err = r.view().do(ctx, OpSweep, Key{}, func(c *call) error {
+		sweeper, ok := c.backend.(driver.Sweeper)
+		if !ok {
+			return nil
+		}
 		for last := sweepRows; last == sweepRows; removed += last {
 			err := c.persist(func() (err error) {
-				last, err = account(c, c.askSweep(c.ctx, c.backoff.Policy.AttemptTimeout))
+				last, err = c.sendSweep(sweeper, c.backoff.Policy.AttemptTimeout)
 				return err
 			})
 			if err != nil {

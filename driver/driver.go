@@ -153,7 +153,8 @@ type Finding struct {
 
 // A Tx is a Store inside one open SQL transaction. A refused Write leaves the
 // transaction as it was, and a Read after it shows what refused it. Close rolls
-// back what was not committed, and gives up the connection.
+// back what was not committed, and gives up the connection. It returns
+// [ErrTxEnded] if any of the caller's SQL may have committed by itself.
 type Tx interface {
 	Store
 	// Commit commits. Its error is marked like any other.
@@ -164,14 +165,8 @@ type Tx interface {
 	Failure() error
 }
 
-// ErrTxEnded is the Failure of a [Tx] that finds its transaction gone, and also
-// the error of a Commit that does. A Tx should refuse the SQL that would cause it.
-var ErrTxEnded = retry.Mark(errors.New("the function's own SQL ended the transaction, and what came before that may be committed"), retry.Permanent)
-
-// An Exposer is a [Tx] in which the caller's SQL may commit unseen, as a stored procedure can on MySQL.
-type Exposer interface {
-	// SetReceipt comes before any statement. The Tx must write the swap that
-	// receipt returns before each statement that may commit; a refusal is no
-	// failure. The core looks for that row before it takes a failure at its word.
-	SetReceipt(receipt func() Swap)
-}
+// ErrTxEnded means that the caller's SQL has or may have ended the transaction, as
+// a stored procedure can on MySQL. It is the Failure of a [Tx] that finds its
+// transaction gone, the error of a Commit that does, and that of a Close that
+// cannot rule it out. A Tx should refuse the SQL that is sure to cause it.
+var ErrTxEnded = retry.Mark(errors.New("the function ran SQL that may have ended the transaction, such as a CALL, so part of its work may be committed"), retry.Permanent)

@@ -12,6 +12,8 @@ import (
 	"github.com/versa-store/versa/retry"
 )
 
+const autocommitOff = "SET autocommit = 0"
+
 // A link is the connection of one session.
 type link struct {
 	*sql.Conn
@@ -22,7 +24,7 @@ type link struct {
 	lock        string
 	ownsLevel   bool // the session has chosen its isolation level
 	seesRefusal bool // the next Read must show the latest rows, whatever that level
-	fenced      bool // any later transaction is read-only
+	ranOpaque   bool // a statement such as CALL has run since Versa last wrote
 }
 
 func killStatement(lock string) string { return "KILL CONNECTION IS_USED_LOCK('" + lock + "')" }
@@ -58,39 +60,19 @@ func (l *link) setupFailure(err error) error {
 
 // Begin turns autocommit off, so that nothing commits by itself after the server has rolled back.
 func (l *link) Begin(ctx context.Context) error {
-	statements := []string{readCommitted, "SET autocommit = 0", sqlstore.SetSavepoint}
+	statements := []string{readCommitted, autocommitOff, sqlstore.SetSavepoint}
 	if l.ownsLevel {
 		statements = statements[1:]
 	}
 	return l.classify(retry.Mark(sqlstore.Exec(ctx, l.own, statements...), retry.NotApplied))
 }
 
-// Admit lets a procedure run only behind a receipt, which it would commit along
-// with the rest. If it rolls that back instead, the fence stops further writes.
-// A ROLLBACK TO can undo a receipt, so it is written each time.
-//
-// XA START would have the server refuse all this, but XA transactions do not
-// suit every replica or reader of the binary log, and so would put every InTx at risk.
-func (l *link) Admit(ctx context.Context, query string, receipt func() driver.Swap) error {
-	opaque, err := txguard.MySQL(query)
-	if !opaque {
-		return err
-	}
-	if _, err := l.Write(ctx, []driver.Swap{receipt()}); err != nil || l.fenced {
-		return err
-	}
-	l.fenced = true
-	return l.classify(sqlstore.Exec(ctx, l.own, "SET SESSION TRANSACTION READ ONLY"))
-}
-
-func (l *link) hitFence(err error) bool { return l.fenced && is(err, codeReadOnlyTransaction) }
-
-func (l *link) ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error) {
-	result, err := l.Conn.ExecContext(ctx, query, args...)
-	if l.hitFence(err) {
-		err = fmt.Errorf("a write followed a procedure's COMMIT or ROLLBACK: %w", err)
-	}
-	return result, err
+// Admit cannot have the server refuse a procedure's COMMIT. XA START would do that,
+// but XA transactions do not suit every replica or reader of the binary log.
+func (l *link) Admit(query string) (mayCommit bool, err error) {
+	mayCommit, err = txguard.MySQL(query)
+	l.ranOpaque = l.ranOpaque || mayCommit
+	return mayCommit, err
 }
 
 func (l *link) Commit(ctx context.Context) error {
@@ -125,6 +107,14 @@ func (l *link) Write(ctx context.Context, swaps []driver.Swap) ([]driver.Result,
 }
 
 func (l *link) write(ctx context.Context, swaps []driver.Swap) error {
+	// A procedure may have turned autocommit on. A write would then lose its locks,
+	// and the receipt would be committed without the rest of the transaction.
+	if l.ranOpaque {
+		if err := sqlstore.Exec(ctx, l.own, autocommitOff); err != nil {
+			return err
+		}
+		l.ranOpaque = false
+	}
 	if fitsOneStatement(swaps) {
 		return l.store.writeInOne(ctx, l.own, swaps)
 	}
@@ -136,17 +126,11 @@ func (l *link) write(ctx context.Context, swaps []driver.Swap) error {
 }
 
 func (l *link) classify(err error) error {
-	if l.hitFence(err) {
-		return driver.ErrTxEnded
-	}
 	l.store.learnFrom(err)
 	return l.store.classify(err)
 }
 
 func (l *link) Replayable(err error) bool {
-	if l.hitFence(err) {
-		return false
-	}
 	l.store.learnFrom(err)
 	return isReplayable(err)
 }

@@ -53,7 +53,8 @@ func (r *Repository) WithConn(ctx context.Context, session Session, fn func(ctx 
 // again, as often as the retry policy allows; it is committed at most once.
 //
 // SQL that would end the transaction, which includes DDL and LOCK TABLES, is
-// [versa.ErrInvalid]. If a procedure commits, the error is [versa.ErrOutcomeUnknown].
+// [versa.ErrInvalid]. Once fn has run a statement that may commit, such as CALL or
+// EXECUTE, it does not run again, and any failure is [versa.ErrOutcomeUnknown].
 func (r *Repository) InTx(ctx context.Context, session Session, fn func(ctx context.Context, tx *Tx, repo versa.Repository) error) error {
 	return r.store.sessions.InTx(ctx, r.Repository, sqlpolicy.Caller(), r.store.connector(session), fn)
 }

@@ -83,6 +83,7 @@ func (q querier) Exec(ctx context.Context, sql string, args ...any) (tag pgconn.
 // CopyFrom loads rows into a table, and returns how many.
 func (q querier) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, source pgx.CopyFromSource) (n int64, err error) {
 	err = q.t.use(func() (err error) {
+		q.t.opaque = false
 		n, err = q.t.conn.pgx.CopyFrom(ctx, table, columns, source)
 		return q.t.note(pgconn.CommandTag{}, err)
 	})

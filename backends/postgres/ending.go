@@ -14,7 +14,8 @@ import (
 
 // admit fails the transaction at SQL of the caller's that would end it. It needs t.mu.
 func (t *transaction) admit(sql string) error {
-	if err := txguard.Postgres(sql, t.conn.ParameterStatus("standard_conforming_strings") != "off"); err != nil {
+	opaque, err := txguard.Postgres(sql, t.conn.ParameterStatus("standard_conforming_strings") != "off")
+	if t.opaque = opaque; err != nil {
 		return t.fail(err)
 	}
 	return nil
@@ -121,17 +122,22 @@ func (t *transaction) isClean(last *pgconn.Result) bool {
 func (t *transaction) Close() error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	defer func() { t.ended = true }()
-	if t.ended || t.reclaimed.Load() {
-		return nil
+	if !t.ended && !t.reclaimed.Load() {
+		t.giveUp()
 	}
+	if t.ended = true; t.mayHaveCommitted {
+		return driver.ErrTxEnded
+	}
+	return nil
+}
+
+func (t *transaction) giveUp() {
 	if !t.conn.IsClosed() && !t.wasReset {
 		t.rollBack()
 	}
 	if !t.ended {
 		t.abandon()
 	}
-	return nil
 }
 
 func (t *transaction) rollBack() {

@@ -3,13 +3,11 @@ package postgres
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/versa-store/versa"
-	"github.com/versa-store/versa/driver"
 	"github.com/versa-store/versa/internal/sqlpolicy"
 	"github.com/versa-store/versa/retry"
 )
@@ -52,35 +50,10 @@ func (r *Repository) InTx(ctx context.Context, session Session, fn func(ctx cont
 // [Repository.InTx] is the one that finds out. conn does not work after fn has returned.
 func (r *Repository) WithConn(ctx context.Context, session Session, fn func(ctx context.Context, conn *Conn) error) error {
 	borrower := sqlpolicy.Caller()
-	begin := func(ctx context.Context) (runOnce, error) {
-		t, err := r.begin(ctx, session, false)
-		return runOnce{t}, err
-	}
-	return versa.RunTx(ctx, r.Repository, begin, func(t runOnce, _ versa.Repository) error {
-		return t.lend(borrower, func(ctx context.Context) error { return fn(ctx, &Conn{querier{t.transaction}}) })
+	begin := func(ctx context.Context) (*transaction, error) { return r.begin(ctx, session, false) }
+	return versa.RunOnce(ctx, r.Repository, begin, func(t *transaction) error {
+		return t.lend(borrower, func(ctx context.Context) error { return fn(ctx, &Conn{querier{t}}) })
 	})
-}
-
-// runOnce is a transaction that gives versa.RunTx no cause to replay it, and so needs no receipt.
-type runOnce struct{ *transaction }
-
-func (t runOnce) Failure() error {
-	if err := t.transaction.Failure(); errors.Is(err, driver.ErrTxEnded) {
-		return err
-	}
-	return nil
-}
-
-func (runOnce) Write(_ context.Context, receipt []driver.Swap) ([]driver.Result, error) {
-	return driver.Results(len(receipt), driver.Applied), nil
-}
-
-func (t runOnce) Commit(ctx context.Context) error {
-	err := t.transaction.Commit(ctx)
-	if err != nil && retry.ClassOf(err) == retry.PerhapsApplied {
-		err = fmt.Errorf("%w: %w", versa.ErrOutcomeUnknown, err)
-	}
-	return retry.Mark(err, retry.Permanent)
 }
 
 func (r *Repository) begin(ctx context.Context, session Session, needsTable bool) (*transaction, error) {

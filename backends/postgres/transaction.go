@@ -46,6 +46,9 @@ type transaction struct {
 	failure  error
 	wasReset bool
 	ended    bool // the connection is no longer its own
+
+	opaque           bool // the caller's latest statement may be one that was prepared under a name
+	mayHaveCommitted bool // by such a statement
 }
 
 const identitySQL = "format('%I %I', session_user, current_user)"
@@ -176,13 +179,24 @@ func (t *transaction) fail(err error) error {
 func (t *transaction) note(tag pgconn.CommandTag, err error) error {
 	switch {
 	case t.ended:
-	case tag.String() == "COMMIT", !t.conn.IsClosed() && t.conn.TxStatus() == 'I':
-		// A statement that was prepared under a name shows no SQL to admit.
+	case t.mayHaveEnded(tag):
+		t.mayHaveCommitted = true
 		return t.fail(errors.Join(driver.ErrTxEnded, err))
 	case err != nil && (t.conn.IsClosed() || codeOf(err) != ""):
 		_ = t.fail(classifyInTx(err, t.conn.IsClosed()))
 	}
 	return err
+}
+
+// mayHaveEnded goes by the reply, since a statement that was prepared under a name shows no SQL to admit.
+func (t *transaction) mayHaveEnded(tag pgconn.CommandTag) bool {
+	if tag.String() == "COMMIT" {
+		return true
+	}
+	if t.conn.IsClosed() {
+		return t.opaque
+	}
+	return t.conn.TxStatus() == 'I'
 }
 
 // sendInside prepares nothing: a pooler that lost the statement would fail the whole transaction.

@@ -66,9 +66,8 @@ func (l *link) Begin(ctx context.Context) error {
 	return l.store.classify(retry.Unapplied(err))
 }
 
-func (l *link) Admit(_ context.Context, query string, _ func() driver.Swap) error {
-	return txguard.SQLite(query)
-}
+// Admit can tell all that commits by its text, since SQLite has no procedures.
+func (l *link) Admit(query string) (mayCommit bool, err error) { return false, txguard.SQLite(query) }
 
 func (l *link) Commit(ctx context.Context) error {
 	switch err := sqlstore.Exec(ctx, l, sqlstore.ReleaseSavepoint); {

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 
+	gomysql "github.com/go-sql-driver/mysql"
 	"github.com/jackc/pgx/v5"
 
 	"github.com/versa-store/versa"
@@ -94,9 +94,11 @@ func TestWhatAProcedureCommittedIsNeitherRepeatedNorDenied(t *testing.T) {
 			"after a savepoint":         {[]string{"SAVEPOINT a", idles, "ROLLBACK TO a", commits, mysqlDeadlock}, committed},
 			"as a prepared statement":   {[]string{"PREPARE s FROM 'COMMIT'", "EXECUTE s", mysqlDeadlock}, committed},
 			"in an executable comment":  {[]string{"/*!50000 COMMIT */", mysqlDeadlock}, committed},
-			"nothing, after a rollback": {[]string{s.procedure(t, "ROLLBACK; "+insert+"; COMMIT; "+mysqlDeadlock)}, outcome{errOther, 1, 0}},
+			"after undoing a savepoint": {[]string{"SAVEPOINT a", s.procedure(t, "ROLLBACK TO a; COMMIT"), mysqlDeadlock}, committed},
 			"nothing, but rolled back":  {[]string{s.procedure(t, "ROLLBACK")}, outcome{versa.ErrOutcomeUnknown, 1, 0}},
-			"nothing, and failed":       {[]string{idles, "DELETE FROM missing"}, outcome{errOther, 1, 0}},
+			"nothing, with autocommit":  {[]string{s.procedure(t, "ROLLBACK; SET autocommit = 1")}, outcome{versa.ErrOutcomeUnknown, 1, 0}},
+			"nothing, and failed":       {[]string{idles, "DELETE FROM missing"}, outcome{versa.ErrOutcomeUnknown, 1, 0}},
+			"nothing, and deadlocked":   {[]string{idles, mysqlDeadlock}, outcome{versa.ErrOutcomeUnknown, 1, 0}},
 			"nothing":                   {[]string{idles, idles}, outcome{nil, 1, 1}},
 		} {
 			t.Run(name, func(t *testing.T) {
@@ -105,10 +107,14 @@ func TestWhatAProcedureCommittedIsNeitherRepeatedNorDenied(t *testing.T) {
 			})
 		}
 		t.Run("before the function's error", func(t *testing.T) {
-			j := s.newJob()
-			j.want(t, j.runThen(t.Context(), c, func(exec func(string) error) error {
-				return errors.Join(exec(j.expand(commits)), versa.ErrConflict)
-			}), committed)
+			j, errMine := s.newJob(), errors.New("mine")
+			err := j.runThen(t.Context(), c, func(exec func(string) error) error {
+				return errors.Join(exec(j.expand(commits)), versa.ErrConflict, errMine, exec("SIGNAL SQLSTATE '45000'"))
+			})
+			j.want(t, err, committed)
+			if _, signalled := errors.AsType[*gomysql.MySQLError](err); !signalled || !errors.Is(err, errMine) {
+				t.Errorf("got %v, want the server's error and the function's within it", err)
+			}
 		})
 		t.Run("before an error that names a key", func(t *testing.T) {
 			j := s.newJob()
@@ -134,46 +140,59 @@ func TestWhatAProcedureCommittedIsNeitherRepeatedNorDenied(t *testing.T) {
 				return errors.Join(exec(j.expand(commits)), c.Close())
 			}), committed)
 		})
-		for call, want := range map[string]outcome{commits: committed, idles: {nil, 2, 1}} {
+		for call, want := range map[string]outcome{commits: committed, idles: {versa.ErrOutcomeUnknown, 1, 0}} {
 			t.Run("with its reply lost", func(t *testing.T) {
 				p, j := s.proxy(t), s.newJob()
-				var struck atomic.Bool
-				p.SetRule(func(r proxy.Request) (f proxy.Fault) {
-					if strings.HasPrefix(r.Text, "CALL") && !struck.Swap(true) {
-						f.Action = proxy.LoseReply
-					}
-					return f
-				})
+				p.SetRule(strikeOnce("CALL", proxy.LoseReply))
 				j.want(t, j.run(t.Context(), s.open(t, p.URL()), call), want)
 			})
 		}
 	}, testenv.MySQL, testenv.MariaDB)
 }
 
-func TestADeadlockInAProcedureIsReplayed(t *testing.T) {
+func TestAProcedureThatCommitsOtherWorkRunsOnce(t *testing.T) {
 	on(t, func(t *testing.T, s *site) {
-		s.exec(t, "CREATE TABLE {name}_locks (id INT PRIMARY KEY, n INT)", "INSERT INTO {name}_locks VALUES (0, 0), (1, 0)")
-		t.Cleanup(func() { s.exec(t, "DROP TABLE {name}_locks") })
-		call := s.expand(s.procedure(t, "UPDATE {name}_locks SET n = n + 1 WHERE id = {id}"))
-		lock := func(row int) string { return strings.Replace(call, "{id}", fmt.Sprint(row), 1) }
-		jobs, errs := []*job{s.newJob(), s.newJob()}, make([]error, 2)
-		var holding, running sync.WaitGroup
-		holding.Add(2)
-		for i, j := range jobs {
-			c, meet := s.open(t, s.url), sync.OnceFunc(func() { holding.Done(); holding.Wait() })
-			running.Go(func() {
-				errs[i] = j.runThen(t.Context(), c, func(exec func(string) error) error {
-					err := exec(lock(i))
-					meet()
-					return errors.Join(err, exec(lock(1-i)))
-				})
-			})
+		c := s.open(t, s.url)
+		for _, undo := range []string{"ROLLBACK", "ROLLBACK AND CHAIN", "ROLLBACK; START TRANSACTION READ WRITE"} {
+			call, j := s.procedure(t, undo+"; "+insert+"; COMMIT; "+mysqlDeadlock), s.newJob()
+			err := j.run(t.Context(), c, call)
+			if rows := j.rows(t); !errors.Is(err, versa.ErrOutcomeUnknown) || j.runs.Load() != 1 || rows != 1 {
+				t.Errorf("%s: got %v after %d runs, with %d rows; want ErrOutcomeUnknown after one, with one", undo, err, j.runs.Load(), rows)
+			}
 		}
-		running.Wait()
-		first := int(jobs[0].runs.Load()) // the server picks the victim
-		jobs[0].want(t, errs[0], outcome{nil, first, 1})
-		jobs[1].want(t, errs[1], outcome{nil, 3 - first, 1})
 	}, testenv.MySQL, testenv.MariaDB)
+}
+
+func TestACompoundStatementRunsOnce(t *testing.T) {
+	on(t, func(t *testing.T, s *site) {
+		c := s.open(t, s.url)
+		for _, compound := range []string{"EXECUTE IMMEDIATE 'COMMIT'", "IF 1 THEN COMMIT; END IF", "BEGIN NOT ATOMIC COMMIT; END"} {
+			j := s.newJob()
+			j.want(t, j.run(t.Context(), c, compound, mysqlDeadlock), outcome{versa.ErrOutcomeUnknown, 1, 1})
+		}
+	}, testenv.MariaDB)
+}
+
+func TestALostCommitIsSettledAfterAProcedure(t *testing.T) {
+	on(t, func(t *testing.T, s *site) {
+		idles := s.procedure(t, "DO 1")
+		for action, want := range map[proxy.Action]outcome{proxy.LoseReply: {nil, 1, 1}, proxy.Cut: {versa.ErrOutcomeUnknown, 1, 0}} {
+			p, j := s.proxy(t), s.newJob()
+			p.SetRule(strikeOnce("COMMIT", action))
+			j.want(t, j.run(t.Context(), s.open(t, p.URL()), idles), want)
+		}
+	}, testenv.MySQL, testenv.MariaDB)
+}
+
+// strikeOnce is a rule for the first request whose text starts with prefix.
+func strikeOnce(prefix string, action proxy.Action) func(proxy.Request) proxy.Fault {
+	var struck atomic.Bool
+	return func(r proxy.Request) (f proxy.Fault) {
+		if strings.HasPrefix(r.Text, prefix) && !struck.Swap(true) {
+			f.Action = action
+		}
+		return f
+	}
 }
 
 // rewriteTo is a pgx argument that replaces its statement.
@@ -209,5 +228,35 @@ func TestAnEndingPreparedUnderANameIsFoundOut(t *testing.T) {
 				j.want(t, j.run(t.Context(), c, "finish", postgresDeadlock), outcome{versa.ErrOutcomeUnknown, 1, 1})
 			}
 		}
+	}, testenv.Postgres)
+}
+
+func TestAStatementPreparedUnderANameIsReplayedOnlyIfItsReplyCame(t *testing.T) {
+	on(t, func(t *testing.T, s *site) {
+		prepare := func(ctx context.Context, conn *pgx.Conn) error {
+			_, err := conn.Prepare(ctx, "finish", "COMMIT AND CHAIN")
+			if err == nil {
+				_, err = conn.Prepare(ctx, "idle", "SELECT 1")
+			}
+			return err
+		}
+		p, j := s.proxy(t), s.newJob()
+		c := s.borrowPgx(t, p.URL(), prepare)
+		j.want(t, j.runThen(t.Context(), c, func(exec func(string) error) error {
+			p.SetRule(strikeOnce("", proxy.LoseReply))
+			defer p.SetRule(nil)
+			if j.runs.Load() > 1 {
+				return nil
+			}
+			return exec("finish")
+		}), outcome{versa.ErrOutcomeUnknown, 1, 1})
+
+		j = s.newJob()
+		j.want(t, j.runThen(t.Context(), c, func(exec func(string) error) error {
+			if j.runs.Load() > 1 {
+				return nil
+			}
+			return errors.Join(exec("idle"), exec(postgresDeadlock))
+		}), outcome{nil, 2, 1})
 	}, testenv.Postgres)
 }

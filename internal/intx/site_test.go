@@ -107,10 +107,11 @@ func (s *site) proxy(t *testing.T) *proxy.Proxy {
 	return p
 }
 
-// A client is InTx in terms that every backend shares.
+// A client is InTx and WithConn in terms that every backend shares.
 type client struct {
 	versa.Repository
-	inTx func(ctx context.Context, fn func(exec func(statement string) error, repo versa.Repository) error) error
+	inTx     func(ctx context.Context, fn func(exec func(statement string) error, repo versa.Repository) error) error
+	withConn func(ctx context.Context, fn func() error) error
 }
 
 // open uses one connection, so that a replay or a settling that needs a second one hangs.
@@ -119,13 +120,13 @@ func (s *site) open(t *testing.T, url string, opts ...versa.Option) client {
 	switch s.kind {
 	case embedded:
 		r, err := sqlite.Open(t.Context(), url, opts...)
-		return newClient(t, r, err, r.InTx, execSQL)
+		return newClient(t, r, err, r.InTx, r.WithConn, execSQL)
 	case testenv.Postgres:
 		r, err := postgres.Open(t.Context(), url, opts...)
-		return newClient(t, r, err, r.InTx, execPgx)
+		return newClient(t, r, err, r.InTx, r.WithConn, execPgx)
 	}
 	r, err := mysql.Open(t.Context(), url, opts...)
-	return newClient(t, r, err, r.InTx, execSQL)
+	return newClient(t, r, err, r.InTx, r.WithConn, execSQL)
 }
 
 // borrow is open over the caller's own pool, which on MySQL takes several statements at once.
@@ -136,7 +137,7 @@ func (s *site) borrow(t *testing.T, url string, opts ...versa.Option) client {
 		db.SetMaxOpenConns(1)
 		t.Cleanup(func() { db.Close() })
 		r, err := mysql.New(t.Context(), db, mysql.Config{Table: s.table}, opts...)
-		return newClient(t, r, err, r.InTx, execSQL)
+		return newClient(t, r, err, r.InTx, r.WithConn, execSQL)
 	}
 	return s.borrowPgx(t, url, nil, opts...)
 }
@@ -150,11 +151,12 @@ func (s *site) borrowPgx(t *testing.T, url string, afterConnect func(context.Con
 	ok(t, err)
 	t.Cleanup(pool.Close)
 	r, err := postgres.New(t.Context(), pool, postgres.Config{Table: s.table}, opts...)
-	return newClient(t, r, err, r.InTx, execPgx)
+	return newClient(t, r, err, r.InTx, r.WithConn, execPgx)
 }
 
-func newClient[Session, Tx any](t *testing.T, r versa.Repository, err error,
+func newClient[Session, Tx, Conn any](t *testing.T, r versa.Repository, err error,
 	inTx func(context.Context, Session, func(context.Context, Tx, versa.Repository) error) error,
+	withConn func(context.Context, Session, func(context.Context, Conn) error) error,
 	exec func(context.Context, Tx, string) error,
 ) client {
 	ok(t, err)
@@ -163,6 +165,8 @@ func newClient[Session, Tx any](t *testing.T, r versa.Repository, err error,
 		return inTx(ctx, *new(Session), func(ctx context.Context, tx Tx, repo versa.Repository) error {
 			return fn(func(statement string) error { return exec(ctx, tx, statement) }, repo)
 		})
+	}, func(ctx context.Context, fn func() error) error {
+		return withConn(ctx, *new(Session), func(context.Context, Conn) error { return fn() })
 	}}
 }
 
@@ -219,13 +223,22 @@ type outcome struct {
 
 var errOther = errors.New("an error of no kind")
 
+// rows counts those of the job in the outbox.
+func (j *job) rows(t *testing.T) (n int) {
+	t.Helper()
+	ok(t, j.admin.QueryRow(j.expand("SELECT COUNT(*) FROM {outbox} WHERE id = {id}")).Scan(&n))
+	return n
+}
+
 func (j *job) want(t *testing.T, err error, want outcome) {
 	t.Helper()
-	var rows int
-	ok(t, j.admin.QueryRow(j.expand("SELECT COUNT(*) FROM {outbox} WHERE id = {id}")).Scan(&rows))
+	rows := j.rows(t)
 	record, getErr := j.direct.Get(t.Context(), j.key())
 	if !errors.Is(getErr, versa.ErrNotFound) {
 		ok(t, getErr)
+	}
+	if kind := kindOf(err); kind != nil && !errors.Is(kind, errOther) {
+		wantKind(t, err, kind)
 	}
 	counter, _ := strconv.Atoi(string(record.Value))
 	if got := (outcome{kindOf(err), int(j.runs.Load()), rows}); got != want || counter != rows {
@@ -245,6 +258,13 @@ func kindOf(err error) error {
 		}
 	}
 	return errOther
+}
+
+func wantKind(t *testing.T, err, kind error) {
+	t.Helper()
+	if e, isOurs := errors.AsType[*versa.Error](err); !isOurs || !errors.Is(e.Kind, kind) {
+		t.Errorf("got %#v (%[1]v), want an Error whose Kind is %q", err, kind)
+	}
 }
 
 func ok(t *testing.T, err error) {

@@ -56,14 +56,14 @@ type Tx struct{ statements }
 
 type statements struct {
 	hold  *hold
-	admit func(ctx context.Context, query string) error
+	admit func(query string) error
 }
 
-func admitAll(context.Context, string) error { return nil }
+func admitAll(string) error { return nil }
 
 func (s statements) run(ctx context.Context, query string, send func(context.Context) error) error {
 	return s.hold.run(ctx, func(ctx context.Context) error {
-		if err := s.admit(ctx, query); err != nil {
+		if err := s.admit(query); err != nil {
 			return err
 		}
 		err := send(ctx)

@@ -43,8 +43,8 @@ func (h *hold) reclaimed() error {
 	return nil
 }
 
-// release returns an error if the connection had been reclaimed. Call it once.
-func (h *hold) release() error {
+// Close returns an error if the connection had been reclaimed. Call it once.
+func (h *hold) Close() error {
 	h.closeRows()
 	reclaimed := h.stop()
 	h.giveUp()

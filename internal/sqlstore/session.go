@@ -18,9 +18,8 @@ type Link interface {
 	Write(ctx context.Context, swaps []driver.Swap) ([]driver.Result, error)
 	Scan(ctx context.Context, r driver.Range) (rows []driver.Row, next string, err error)
 	Begin(ctx context.Context) error
-	// Admit refuses SQL of the caller's that would end the transaction, and
-	// writes the receipt before any that might: see [driver.Exposer].
-	Admit(ctx context.Context, query string, receipt func() driver.Swap) error
+	// Admit refuses SQL of the caller's that would end the transaction, and reports any that might.
+	Admit(query string) (mayCommit bool, err error)
 	Commit(ctx context.Context) error
 	// Close rolls back, and leaves nothing of the session to anyone else.
 	Close()
@@ -59,26 +58,15 @@ func (s Sessions) InTx(ctx context.Context, r versa.Repository, by sqlpolicy.Bor
 	})
 }
 
-// WithConn runs fn once. It too goes through [versa.RunTx], so that getting the
-// connection follows the repository's retry policy.
+// WithConn runs fn in autocommit mode by [versa.RunOnce].
 func (s Sessions) WithConn(ctx context.Context, r versa.Repository, by sqlpolicy.Borrower, c Connector, fn func(context.Context, *Conn) error) error {
 	if c.Invalid != nil {
 		return Failure(versa.OpSQL, versa.ErrInvalid, c.Invalid)
 	}
-	begin := func(ctx context.Context) (noTransaction, error) {
-		h, err := s.hold(ctx, by, c.Connect, false)
-		return noTransaction{&transaction{hold: h}}, err
-	}
-	succeeded := false
-	err := versa.RunTx(ctx, r, begin, func(t noTransaction, _ versa.Repository) error {
-		err := t.lend(func() error { return fn(t.ctx, &Conn{statements{t.hold, admitAll}}) })
-		succeeded = err == nil
-		return err
+	begin := func(ctx context.Context) (*hold, error) { return s.hold(ctx, by, c.Connect, false) }
+	return versa.RunOnce(ctx, r, begin, func(h *hold) error {
+		return h.lend(func() error { return fn(h.ctx, &Conn{statements{h, admitAll}}) })
 	})
-	if succeeded {
-		return nil // its statements have committed, even if ctx has since ended
-	}
-	return err
 }
 
 func (s Sessions) hold(ctx context.Context, by sqlpolicy.Borrower, connect Connect, inTx bool) (*hold, error) {

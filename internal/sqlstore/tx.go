@@ -17,14 +17,14 @@ const (
 // A transaction is the [driver.Tx] of a session.
 type transaction struct {
 	*hold
-	receipt func() driver.Swap
+	mayHaveCommitted bool // by the caller's own SQL; guarded by mu
 }
 
-func (t *transaction) SetReceipt(receipt func() driver.Swap) { t.receipt = receipt }
-
 // admit comes before each of the caller's statements. It needs t.mu.
-func (t *transaction) admit(ctx context.Context, query string) error {
-	return t.note(t.link.Admit(ctx, query, t.receipt))
+func (t *transaction) admit(query string) error {
+	mayCommit, err := t.link.Admit(query)
+	t.mayHaveCommitted = t.mayHaveCommitted || mayCommit
+	return t.note(err)
 }
 
 func (t *transaction) Read(ctx context.Context, keys []driver.Key) (rows []driver.Row, err error) {
@@ -70,13 +70,12 @@ func (t *transaction) Failure() error {
 // Limits is not asked of a transaction, which has those of its store.
 func (t *transaction) Limits() driver.Limits { return driver.Limits{} }
 
-func (t *transaction) Close() error { return t.release() }
-
-// A noTransaction is a session in autocommit mode, which has nothing to commit and so needs no receipt.
-type noTransaction struct{ *transaction }
-
-func (noTransaction) Write(_ context.Context, receipt []driver.Swap) ([]driver.Result, error) {
-	return driver.Results(len(receipt), driver.Applied), nil
+func (t *transaction) Close() error {
+	err := t.hold.Close()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.mayHaveCommitted {
+		return driver.ErrTxEnded
+	}
+	return err
 }
-
-func (noTransaction) Commit(context.Context) error { return nil }

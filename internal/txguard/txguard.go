@@ -5,6 +5,7 @@ package txguard
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/versa-store/versa"
@@ -15,14 +16,9 @@ import (
 type verdict struct {
 	ending string // the words that would end it
 	opaque bool   // the text does not show
-	counts bool   // an opaque statement asks for a count of rows, which the receipt before it would change
 }
 
 func (v verdict) refusal() error {
-	if v.counts {
-		return retry.Mark(fmt.Errorf("%w: ROW_COUNT() and FOUND_ROWS() would count Versa's own statement here; "+
-			"SET a variable to the count first, and pass that", versa.ErrInvalid), retry.Permanent)
-	}
 	if v.ending == "" {
 		return nil
 	}
@@ -57,22 +53,31 @@ func (g grammar) judge(sql string) (v verdict) {
 			return verdict{ending: "SET AUTOCOMMIT"}
 		}
 		inBody = inBody || (g.opensBody != nil && g.opensBody(s))
-		if g.isOpaque != nil && g.isOpaque(s, harmless) {
-			v.opaque, v.counts = true, v.counts || s.contains("ROW_COUNT (") || s.contains("FOUND_ROWS (")
-		}
+		v.opaque = v.opaque || (g.isOpaque != nil && g.isOpaque(s, harmless))
 	}
 	return v
 }
 
 // Postgres returns a permanent [versa.ErrInvalid] if sql would end the transaction.
-// No procedure can do so there. standardStrings is standard_conforming_strings.
-func Postgres(sql string, standardStrings bool) error {
+// No procedure can do so there, but a prepared statement can. So it reports as opaque
+// an EXECUTE, and what is not SQL, which pgx takes for the name of such a statement.
+// standardStrings is standard_conforming_strings.
+func Postgres(sql string, standardStrings bool) (opaque bool, err error) {
 	g := postgres
 	if !standardStrings {
 		g.escapesIn = `'`
 	}
-	return g.judge(sql).refusal()
+	v := g.judge(sql)
+	return v.opaque || (v.ending == "" && oneName.MatchString(sql)), v.refusal()
 }
+
+// oneName matches a name even if it starts like a command, as do-commit does.
+var oneName = regexp.MustCompile(`^[\w.:-]+$`)
+
+// postgresCommands start every statement but an ending and EXECUTE.
+var postgresCommands = openings(strings.Fields(`SELECT INSERT UPDATE DELETE WITH ( MERGE VALUES TABLE ALTER ANALYZE BEGIN CALL CHECKPOINT
+	CLOSE CLUSTER COMMENT COPY CREATE DEALLOCATE DECLARE DISCARD DO DROP EXPLAIN FETCH GRANT IMPORT LISTEN LOAD LOCK MOVE NOTIFY PREPARE
+	REASSIGN REFRESH REINDEX RELEASE RESET REVOKE SAVEPOINT SECURITY SET SHOW START TRUNCATE UNLISTEN VACUUM`))
 
 var postgres = grammar{
 	syntax:   syntax{quotes: `'"`, lineEnds: "\n\r", postgres: true},
@@ -81,6 +86,7 @@ var postgres = grammar{
 	opensBody: func(s statement) bool {
 		return s.startsWith("CREATE") && s.contains("BEGIN ATOMIC") && !s.contains("BEGIN ATOMIC END")
 	},
+	isOpaque: func(s statement, harmless bool) bool { return !harmless && postgresCommands.match(s) == "" },
 }
 
 // SQLite returns a permanent [versa.ErrInvalid] if sql would end the transaction.
@@ -108,7 +114,7 @@ func MySQL(sql string) (opaque bool, err error) {
 			}
 		}
 	}
-	return v.opaque && !v.counts, v.refusal()
+	return v.opaque, v.refusal()
 }
 
 var mysql = grammar{

@@ -10,12 +10,14 @@ import (
 
 // verdicts returns a letter each for PostgreSQL, MySQL and SQLite: Refused, Opaque, or a dot.
 func verdicts(sql string) (letters string) {
-	opaque, mysqlErr := MySQL(sql)
-	for i, err := range []error{Postgres(sql, true), mysqlErr, SQLite(sql)} {
+	postgresOpaque, postgresErr := Postgres(sql, true)
+	mysqlOpaque, mysqlErr := MySQL(sql)
+	opaque := []bool{postgresOpaque, mysqlOpaque, false}
+	for i, err := range []error{postgresErr, mysqlErr, SQLite(sql)} {
 		switch {
 		case errors.Is(err, versa.ErrInvalid):
 			letters += "R"
-		case i == 1 && opaque:
+		case opaque[i]:
 			letters += "O"
 		default:
 			letters += "."
@@ -30,9 +32,12 @@ var examples = map[string]string{
 	"\ufeff\r\ncommit;":                     "RRR",
 	"/**/ROLLBACK/**/":                      "RRR",
 	"rollback /* ; */ to x":                 "...",
-	"committed":                             ".O.",
+	"committed":                             "OO.",
+	"do-commit":                             "O..",
+	"finish the order":                      "OO.",
+	"EXECUTE finish":                        "OO.",
 	"END":                                   "ROR",
-	"BEGIN":                                 ".R.",
+	"BEGIN":                                 "OR.",
 	"BEGIN NOT ATOMIC DO 1":                 ".O.",
 	"CALL p()":                              ".O.",
 	"CALL p(); COMMIT":                      "RRR",
@@ -48,8 +53,8 @@ var examples = map[string]string{
 	"SET PASSWORD = 'x'":                    ".O.",
 	"SET /*! DEFAULT */ ROLE ALL TO a":      ".O.",
 	"ANALYZE LOCAL TABLE t":                 ".R.",
-	"GET DIAGNOSTICS @n = ROW_COUNT":        "...",
-	"CALL p(row_count())":                   ".R.",
+	"GET DIAGNOSTICS @n = ROW_COUNT":        "O..",
+	"CALL p(row_count())":                   ".O.",
 	"SELECT ROW_COUNT()":                    "...",
 	"SELECT E'a'\n'b\\'; COMMIT'":           ".OR",
 	"SELECT E'a' -- b\n '\\''; COMMIT; --'": "RO.",
@@ -87,7 +92,8 @@ func TestVerdicts(t *testing.T) {
 
 func TestPostgresWithoutStandardStrings(t *testing.T) {
 	const sql = `SELECT '\''; COMMIT`
-	if Postgres(sql, true) != nil || Postgres(sql, false) == nil {
+	_, standard := Postgres(sql, true)
+	if _, escaping := Postgres(sql, false); standard != nil || escaping == nil {
 		t.Errorf("%s holds a COMMIT only where a backslash escapes", sql)
 	}
 }
