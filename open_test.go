@@ -2,6 +2,8 @@ package versa_test
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -14,7 +16,7 @@ import (
 var lastConfig driver.Config
 
 func init() {
-	driver.Register("spy", driver.Backend{Params: []string{"table"}, Open: func(_ context.Context, config driver.Config) (driver.Store, error) {
+	driver.Register("spy", driver.Backend{Params: []string{"table", "password"}, Open: func(_ context.Context, config driver.Config) (driver.Store, error) {
 		lastConfig = config
 		return memory.NewStore(), nil
 	}})
@@ -78,4 +80,50 @@ func TestClosingANamespaceLeavesItsRepositoryOpen(t *testing.T) {
 	wantError(t, err, versa.ErrClosed)
 	_, err = versa.Namespace(repo, "a").Get(t.Context(), theKey)
 	wantError(t, err, versa.ErrNotFound)
+}
+
+func TestARefusedURLShowsNoPartOfASecret(t *testing.T) {
+	for url, want := range map[string]string{
+		"spy://host?password=a&Sekr3t":                       "parameter number 2",
+		"spy://host?table=t&&password=a&Sekr3t=b&tabel=t":    "parameter number 3",
+		"spy://host?password=Sekr3t&tabel=t":                 "did you mean table?",
+		"spy://host?pasword=a&Sekr3t":                        "did you mean password?",
+		"spy://host?password=a#Sekr3t":                       "malformed",
+		"spy://host?password=a;Sekr3t":                       "malformed",
+		"spy://host?password=a@Sekr3t":                       "malformed",
+		"spy://user:1?Sekr3t@host":                           "malformed",
+		"spy:user:a?Sekr3t@host":                             "malformed",
+		"spy:/user:Sekr3t@host/db":                           "malformed",
+		"spy:///user:a/Sekr3t@host/db":                       "malformed",
+		"spy://?table=spy://user:Sekr3t@host":                "malformed",
+		"spy://host/db&password=Sekr3t":                      "malformed",
+		"spy://host/db password=Sekr3t":                      "malformed",
+		"spy://host;Pwd=Sekr3t/db":                           "malformed",
+		"spy://user;password=Sekr3t@host/db":                 "malformed",
+		"spy://host?table=t?password=Sekr3t":                 "malformed",
+		"spy://host?table=t password = Sekr3t":               "malformed",
+		"spy://host:443/;AccountKey=Sekr3t/Sekr3t==;":        "malformed",
+		"spy:data.db;Password=Sekr3t":                        "malformed",
+		"host=h password=Sekr3t":                             "malformed",
+		"user:Sekr3t@tcp(host)/db":                           "malformed",
+		"AccountEndpoint=https://host/;AccountKey=Sekr3t==;": "malformed",
+		"Sekr3t:more":                                        "unknown URL scheme",
+	} {
+		_, err := versa.Open(t.Context(), url)
+		if text := fmt.Sprint(err); !errors.Is(err, versa.ErrInvalid) || !strings.Contains(text, want) || strings.Contains(strings.ToLower(text), "sekr3t") {
+			t.Errorf("%q: got %v, want %q", url, err, want)
+		}
+	}
+}
+
+func TestAURLMayHoldWhatOnlyResemblesASecret(t *testing.T) {
+	for _, url := range []string{
+		"spy://user:password=a@b@host/db", "spy://host?password=token=a", "spy:/home/ada@example.com/key=1/data.db",
+		"spy:C:/Users/ada@example.com/data.db", "spy:///C:/Users/ada@example.com/data.db", "spy:a%3Ab%40c/token%3D1.db",
+		"spy:?namespace=user:ada@example.com", "spy:///db?table=ada@example.com&password=a:b@c",
+	} {
+		if _, err := versa.Open(t.Context(), url); err != nil {
+			t.Errorf("%q: %v", url, err)
+		}
+	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/agnivade/levenshtein"
 
 	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/connstr"
 )
 
 // ownBackends gives the package of each scheme that ships with Versa.
@@ -21,38 +22,19 @@ var ownBackends = map[string]string{
 }
 
 // parseURL sets what the URL says of s, and returns the rest for its backend.
-// Its errors quote nothing that could be part of a password.
+// Its errors quote nothing, since even an unknown name may be part of a password.
 func (s *settings) parseURL(raw string) (driver.Backend, driver.Config, error) {
-	u, query, err := splitURL(raw)
+	u, query, err := connstr.ParseURL(raw)
 	if err != nil {
-		return driver.Backend{}, driver.Config{}, err
+		return driver.Backend{}, driver.Config{}, failure(ErrInvalid, err)
 	}
 	backend, err := backendOf(u.Scheme)
 	if err != nil {
 		return backend, driver.Config{}, err
 	}
-	params, err := s.takeParams(query, backend.Params)
-	return backend, driver.Config{URL: u, Params: params}, err
-}
-
-func splitURL(raw string) (*url.URL, url.Values, error) {
-	const hint = "write SCHEME://USER:PASSWORD@HOST:PORT/PATH?NAME=VALUE, and percent-encode any @ : / ? # % ; or space within a part"
-	raw = strings.TrimSpace(raw)
-	if raw == "" {
-		return nil, nil, invalidf(`the URL is empty; try "sqlite:data.db" or "memory:"`)
-	}
-	u, err := url.Parse(raw)
-	if err != nil || u.Scheme == "" || strings.Contains(raw, "#") {
-		return nil, nil, invalidf("the URL is malformed; %s", hint)
-	}
-	query, err := url.ParseQuery(u.RawQuery)
-	// An @ here is the end of a password that held a / or a ?.
-	strayAt := (u.Host != "" || u.User != nil) && strings.Contains(u.EscapedPath()+u.RawQuery, "@")
-	if err != nil || strayAt {
-		return nil, nil, invalidf("the URL is malformed; %s", hint)
-	}
+	params, err := s.takeParams(paramNames(u.RawQuery), query, backend.Params)
 	u.RawQuery, u.ForceQuery = "", false
-	return u, query, nil
+	return backend, driver.Config{URL: u, Params: params}, err
 }
 
 func backendOf(scheme string) (driver.Backend, error) {
@@ -63,20 +45,30 @@ func backendOf(scheme string) (driver.Backend, error) {
 	if name, ok := ownBackends[scheme]; ok {
 		return backend, invalidf(`the %s backend is not linked in; add import _ "github.com/versa-store/versa/backends/%s"`, scheme, name)
 	}
-	return backend, invalidf("unknown URL scheme %.40q; %s", scheme, suggest(scheme, slices.Collect(maps.Keys(ownBackends))))
+	return backend, invalidf("unknown URL scheme; %s", suggest(scheme, slices.Collect(maps.Keys(ownBackends))))
+}
+
+// paramNames returns the names in a well-formed query, in the order in which they were typed.
+func paramNames(rawQuery string) (names []string) {
+	for param := range strings.FieldsFuncSeq(rawQuery, func(r rune) bool { return r == '&' }) {
+		name, _, _ := strings.Cut(param, "=")
+		name, _ = url.QueryUnescape(name)
+		names = append(names, name)
+	}
+	return names
 }
 
 // takeParams applies the core's parameters, and returns those of the backend.
-func (s *settings) takeParams(query url.Values, backendParams []string) (map[string]string, error) {
+func (s *settings) takeParams(names []string, query url.Values, backendParams []string) (map[string]string, error) {
 	setters, rest := s.paramSetters(), map[string]string{}
 	for _, name := range backendParams {
 		setters[name] = func(value string) error { rest[name] = value; return nil }
 	}
-	for _, name := range slices.Sorted(maps.Keys(query)) {
+	for i, name := range names {
 		set, known := setters[name]
 		switch values := query[name]; {
 		case !known:
-			return nil, invalidf("unknown URL parameter %.40q; %s", name, suggest(name, slices.Collect(maps.Keys(setters))))
+			return nil, invalidf("unknown URL parameter %s; %s", placeOf(names, i), suggest(name, slices.Collect(maps.Keys(setters))))
 		case len(values) > 1:
 			return nil, invalidf("the URL parameter %s is given %d times; give it once", name, len(values))
 		case values[0] == "":
@@ -88,6 +80,15 @@ func (s *settings) takeParams(query url.Values, backendParams []string) (map[str
 		}
 	}
 	return rest, nil
+}
+
+// placeOf points out a parameter without naming it.
+func placeOf(names []string, i int) string {
+	place := "number " + strconv.Itoa(i+1)
+	if slices.ContainsFunc(names[:i], connstr.IsSecret) {
+		place += " (if it is part of a password, write the & as %26)"
+	}
+	return place
 }
 
 func (s *settings) paramSetters() map[string]func(string) error {

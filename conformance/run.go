@@ -8,6 +8,9 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/connstr"
 )
 
 // Run runs the checks, one at a time. If ctx ends it stops, removes its scratch
@@ -120,8 +123,10 @@ func awaitVerdict(ctx context.Context, done <-chan *verdict) *verdict {
 }
 
 func schemeOf(url string) string {
-	if u, _, err := parseURL(url); err == nil {
-		return u.Scheme
+	if u, _, err := connstr.ParseURL(url); err == nil {
+		if _, known := driver.Lookup(u.Scheme); known { // any other may be part of a password
+			return u.Scheme
+		}
 	}
 	return "unknown"
 }

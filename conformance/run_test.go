@@ -175,7 +175,7 @@ func TestAnotherBackendSaysWhereItsTableIs(t *testing.T) {
 
 func TestRunThatCannotStartSaysWhy(t *testing.T) {
 	for want, target := range map[string]conformance.Target{
-		"empty or malformed":       {},
+		"the URL is empty":         {},
 		"set Target.WithTable":     {URL: "seventh://user@mine"},
 		"without the table's name": {URL: "seventh://user@other", WithTable: seventhWithTable},
 		"cannot create its table":  {URL: "seventh://no-admin@mine", WithTable: seventhWithTable},
@@ -204,6 +204,18 @@ func TestReportsHoldNoSecret(t *testing.T) {
 	for name, write := range formats {
 		if text := render(t, write, reports...); strings.Contains(text, "hunter") || !strings.Contains(text, "[hidden] and [hidden]") {
 			t.Errorf("%s:\n%s", name, text)
+		}
+	}
+}
+
+func TestAReportHoldsNoSecretFromAMistypedURL(t *testing.T) {
+	for _, url := range []string{
+		"hunter2:more", "user:hunter2@tcp(h)/db", "postgres://127.0.0.1:1/db?password=a&hunter2", "postgres://127.0.0.1:1?hunter2@h/db",
+		"postgres://127.0.0.1:1/db?retry_max_attempts=1&user=u password=hunter2", "mysql://127.0.0.1:1/db?Password=a&hunter2",
+	} {
+		report := conformance.Run(t.Context(), conformance.Target{URL: url}, named(quickCheck))
+		if text := render(t, conformance.WriteTable, report); report.Err == nil || strings.Contains(text, "hunter") {
+			t.Errorf("%s:\n%s", url, text)
 		}
 	}
 }

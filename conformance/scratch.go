@@ -5,13 +5,13 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/versa-store/versa"
 	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/connstr"
 )
 
 // ScratchPrefix starts the name of every table that the suite creates.
@@ -26,7 +26,7 @@ const (
 // URLWithTable returns a URL that names another table (on Cosmos DB, container)
 // of the same database. It knows the backends that ship with Versa.
 func URLWithTable(rawURL, table string) (string, error) {
-	u, query, err := parseURL(rawURL)
+	u, query, err := connstr.ParseURL(rawURL)
 	if err != nil {
 		return "", err
 	}
@@ -41,25 +41,15 @@ func URLWithTable(rawURL, table string) (string, error) {
 		database, _, _ := strings.Cut(strings.TrimPrefix(u.Path, "/"), "/")
 		u.Path, u.RawPath = "/"+database+"/"+table, ""
 	default:
-		return "", fmt.Errorf("where a %.40q URL names its table is not known; check the scheme, or set Target.WithTable", u.Scheme)
+		return "", errors.New("where a URL of this scheme names its table is not known; check the scheme, or set Target.WithTable")
 	}
 	u.RawQuery = query.Encode()
 	return u.String(), nil
 }
 
-// parseURL has an error of its own, since url.Parse quotes the password.
-func parseURL(rawURL string) (*url.URL, url.Values, error) {
-	if u, err := url.Parse(strings.TrimSpace(rawURL)); err == nil && u.Scheme != "" {
-		if query, err := url.ParseQuery(u.RawQuery); err == nil {
-			return u, query, nil
-		}
-	}
-	return nil, nil, errors.New("the URL is empty or malformed; percent-encode any @ : / ? # % ; or space within a part")
-}
-
 // withParam returns the URL with a parameter set.
 func withParam(rawURL, name, value string) string {
-	u, query, err := parseURL(rawURL)
+	u, query, err := connstr.ParseURL(rawURL)
 	ok(err)
 	query.Set(name, value)
 	u.RawQuery = query.Encode()
@@ -81,7 +71,7 @@ func (t *Target) scratchURL() (string, error) {
 	if !strings.Contains(scratch, table) {
 		return "", errors.New("the target's WithTable returned a URL without the table's name in it")
 	}
-	u, query, err := parseURL(scratch)
+	u, query, err := connstr.ParseURL(scratch)
 	if err != nil {
 		return "", err
 	}

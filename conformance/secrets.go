@@ -4,6 +4,8 @@ import (
 	"net/url"
 	"os"
 	"strings"
+
+	"github.com/versa-store/versa/internal/connstr"
 )
 
 var secretVariables = []string{"AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AZURE_COSMOS_KEY", "AZURE_CLIENT_SECRET", "PGPASSWORD"}
@@ -18,11 +20,11 @@ func secretsOf(rawURL string) (secrets []string) {
 	for _, name := range secretVariables {
 		add(os.Getenv(name))
 	}
-	if u, query, err := parseURL(rawURL); err == nil {
+	if u, query, err := connstr.ParseURL(rawURL); err == nil {
 		password, _ := u.User.Password()
 		add(password)
 		for name := range query {
-			if strings.Contains(name, "password") || strings.Contains(name, "secret") || strings.Contains(name, "token") {
+			if connstr.IsSecret(name) {
 				add(query.Get(name))
 			}
 		}

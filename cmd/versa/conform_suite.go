@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"regexp"
+	"regexp/syntax"
 	"slices"
 
 	"github.com/versa-store/versa/conformance"
@@ -20,8 +22,10 @@ type suite struct {
 
 func (a *app) newSuite(only string) (*suite, error) {
 	wanted, err := regexp.Compile(only)
-	if err != nil {
-		return nil, usagef("--run: %w", err)
+	if bad, ok := errors.AsType[*syntax.Error](err); ok {
+		return nil, usagef("--run is no regular expression: %s: %q", bad.Code, bad.Expr) // as the console can hide it
+	} else if err != nil {
+		return nil, err
 	}
 	s := &suite{console: a.console, wanted: wanted}
 	for _, check := range conformance.Checks() {

@@ -66,7 +66,7 @@ func TestAKnownBugIsAFailureWithAnExplanation(t *testing.T) {
 func TestConformRefusesBeforeItRuns(t *testing.T) {
 	call(t, exitUsage, "conform").says("nothing to check")
 	call(t, exitUsage, "conform", "memory:", "--run", "nothing like it").says("no check matches")
-	call(t, exitUsage, "conform", "memory:?tabel=x").says("tabel")
+	call(t, exitUsage, "conform", "memory:?craete=x").says("did you mean create?")
 	call(t, exitFailure, "conform", "memory:", "--html", filepath.Join(t.TempDir(), "no", "r.html")).prints("")
 }
 

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -24,42 +22,12 @@ type console struct {
 	stdout, stderr io.Writer
 	out            *bufio.Writer // over stdout; it keeps its first error
 	abort          func()        // stops the work once its results cannot be written
-	secrets        *strings.Replacer
+	mask           mask
 	bar            *progressbar.ProgressBar // nil unless one is showing
 }
 
 func newConsole(stdout, stderr io.Writer, abort func(), args []string) *console {
-	return &console{stdout: stdout, stderr: stderr, out: bufio.NewWriterSize(stdout, 64<<10), abort: abort, secrets: secretHider(args)}
-}
-
-// secretHider hides the user and passwords of any URL among args, should an error quote it.
-func secretHider(args []string) *strings.Replacer {
-	var secrets, pairs []string
-	for _, arg := range args {
-		if secret := secretPart.FindString(arg); secret != "" {
-			quoted := strconv.Quote(secret)
-			secrets = append(secrets, secret, quoted[1:len(quoted)-1])
-		}
-	}
-	slices.SortFunc(secrets, func(a, b string) int { return len(b) - len(a) }) // one may start with another
-	for _, secret := range secrets {
-		pairs = append(pairs, secret, "://[hidden]")
-	}
-	return strings.NewReplacer(pairs...)
-}
-
-// secretPart matches all of a URL after its scheme if a parameter is a password, and otherwise up to its host.
-var secretPart = regexp.MustCompile(`(?is)://(.*password=.*|.+@)`)
-
-// A discreet writer hides secrets, each of which must come within one write.
-type discreet struct {
-	to      io.Writer
-	secrets *strings.Replacer
-}
-
-func (d discreet) Write(p []byte) (int, error) {
-	_, err := d.secrets.WriteString(d.to, string(p))
-	return len(p), err
+	return &console{stdout: stdout, stderr: stderr, out: bufio.NewWriterSize(stdout, 64<<10), abort: abort, mask: newMask(args)}
 }
 
 // result prints a result: the value with --json, and otherwise the text.
@@ -92,12 +60,12 @@ func (c *console) printRaw(line []byte) error {
 // remark tells a person something that is no part of the result.
 func (c *console) remark(format string, args ...any) {
 	if !c.json && c.flush() == nil {
-		fmt.Fprintln(c.stderr, printable(c.secrets.Replace(fmt.Sprintf(format, args...))))
+		fmt.Fprintln(c.stderr, printable(c.mask.hide(fmt.Sprintf(format, args...))))
 	}
 }
 
 func (c *console) printError(err error, code int) {
-	message := strings.TrimPrefix(c.secrets.Replace(err.Error()), "versa: ")
+	message := strings.TrimPrefix(c.mask.hide(err.Error()), "versa: ")
 	text := "versa: " + message
 	if c.json {
 		text = jsonOf(struct {

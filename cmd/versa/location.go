@@ -18,6 +18,7 @@ import (
 	"github.com/aws/smithy-go/logging"
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/versa-store/versa/internal/connstr"
 	"github.com/versa-store/versa/internal/sqlitepath"
 )
 
@@ -41,8 +42,8 @@ var errNoLocation = errors.New("the URL names no table")
 // locationOf sends nothing, so the location lacks its AWS account unless the URL
 // says account=. That and machine= are for --same-as: no backend takes them.
 func locationOf(ctx context.Context, rawURL string) (location, error) {
-	u, err := url.Parse(strings.TrimSpace(rawURL))
-	if err != nil || u.Scheme == "" {
+	u, _, err := connstr.ParseURL(rawURL)
+	if err != nil || !hasKnownScheme(rawURL) {
 		return location{}, errNoLocation
 	}
 	l := location{scheme: u.Scheme, place: strings.ToLower(u.Host) + u.Path + u.Opaque, params: locatingParamsOf(u)}

@@ -40,9 +40,9 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	defer stop()
 	a := &app{console: newConsole(stdout, stderr, stop, args), stdin: stdin}
 	root := a.rootCommand()
-	root.SetArgs(args)
-	root.SetOut(discreet{a.out, a.secrets})
-	root.SetErr(discreet{stderr, a.secrets})
+	root.SetArgs(a.mask.args)
+	root.SetOut(a.out)
+	root.SetErr(stderr)
 	cmd, err := root.ExecuteContextC(working)
 	if err != nil && !a.started {
 		err = usagef("%v\nRun \"%s --help\" for usage.", err, cmd.CommandPath())
@@ -75,6 +75,7 @@ its password out of the list of processes.
 		SilenceUsage:      true,
 		CompletionOptions: cobra.CompletionOptions{DefaultShellCompDirective: new(cobra.ShellCompDirectiveNoFileComp)},
 	}
+	root.SetFlagErrorFunc(flagError)
 	root.PersistentFlags().BoolVar(&a.json, "json", false, "print results and errors as JSON, one object a line")
 	a.addGroup(root, "Records:", a.getCommand(), a.putCommand(), a.deleteCommand(), a.lsCommand())
 	a.addGroup(root, "Tables:", a.initCommand(), a.doctorCommand(), a.sweepCommand(), a.conformCommand())
@@ -88,6 +89,9 @@ func (a *app) addGroup(root *cobra.Command, title string, commands ...*cobra.Com
 		body := cmd.RunE
 		cmd.GroupID, cmd.RunE = title, func(cmd *cobra.Command, args []string) error {
 			a.started = true
+			if err := a.mask.lift(cmd, args); err != nil {
+				return err
+			}
 			return body(cmd, args)
 		}
 		root.AddCommand(cmd)

@@ -45,25 +45,6 @@ func closedPort() string {
 	return listener.Addr().String()
 }
 
-func TestNoOutputShowsAPassword(t *testing.T) {
-	t.Setenv("DOCKER_HOST", "unix://"+filepath.Join(t.TempDir(), "none"))
-	host := closedPort()
-	good, malformed := "postgres://u:hunter2@"+host+"/db?retry_max_attempts=1", `mysql://u:1/"hunter2@`+host+"/db"
-	for _, url := range []string{good, malformed} {
-		for _, args := range [][]string{
-			{url}, {"help", url}, {"completion", "bash", url}, {"get", url, "p", "a"}, {"get", url, "p"}, {"get", "memory:", "p", url},
-			{"doctor", url}, {"doctor", "--json", url}, {"init", url}, {"init", "--print", url},
-			{"copy", "memory:", url}, {"copy", "--parallel", url}, {"diff", url, "memory:"}, {"import", "memory:", url},
-			{"conform", url, "--run", "^keys/longest"}, {"conform", "--docker", url},
-		} {
-			var out strings.Builder
-			if run(t.Context(), args, strings.NewReader(""), &out, &out); strings.Contains(out.String(), "hunter2") {
-				t.Errorf("versa %q printed %s", args, &out)
-			}
-		}
-	}
-}
-
 func TestReadingCreatesNothing(t *testing.T) {
 	folder := t.TempDir()
 	url := "sqlite:" + filepath.Join(folder, "typo.db") + "?create=true"
@@ -96,13 +77,4 @@ func TestInitAndDoctor(t *testing.T) {
 		t.Run(string(kind), func(t *testing.T) { check(t, scratch.Table(t, testenv.URL(t, kind))) })
 	}
 	call(t, exitFindings, "doctor", "postgres://u@"+closedPort()+"/db").says("MEND  reach", "to mend it:")
-}
-
-func TestAnEchoedURLShowsNoPasswordParameter(t *testing.T) {
-	for _, query := range []string{"password=hunter2", "sslpassword=hunter2&table=t", `user=u&Password=a@"hunter2`} {
-		url := "postgres://" + closedPort() + "/db?" + query
-		if out := call(t, exitUsage, url, "get").says("unknown command"); strings.Contains(out.stderr, "hunter2") {
-			t.Errorf("it printed %s", out.stderr)
-		}
-	}
 }

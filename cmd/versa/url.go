@@ -26,6 +26,9 @@ func splitArgs(cmd *cobra.Command, args []string, least, most int) (rawURL strin
 	if len(args) > most || (len(args) > 0 && isURL(args[0])) {
 		rawURL, operands = args[0], args[1:]
 	}
+	if err := checkOperands(cmd, args, len(args)-len(operands)); err != nil {
+		return "", nil, err
+	}
 	switch {
 	case len(operands) < least || len(operands) > most:
 		return "", nil, usagef("wrong number of arguments; usage: %s", cmd.UseLine())
@@ -37,9 +40,8 @@ func splitArgs(cmd *cobra.Command, args []string, least, most int) (rawURL strin
 
 // isURL errs towards yes, since a URL taken for a key might be stored or printed with its password.
 func isURL(arg string) bool {
-	scheme, rest, found := strings.Cut(strings.TrimSpace(arg), ":")
-	_, known := driver.Lookup(strings.ToLower(scheme))
-	return found && (known || (strings.HasPrefix(rest, "//") && strings.Contains(rest, "@")))
+	_, rest, _ := strings.Cut(arg, ":")
+	return hasKnownScheme(arg) || (strings.HasPrefix(rest, "//") && strings.Contains(rest, "@"))
 }
 
 // An opener opens the table that a URL names.
