@@ -2,17 +2,14 @@ package versa
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"iter"
+	"reflect"
 	"strings"
 	"time"
 
 	"github.com/versa-store/versa/internal/keep"
 )
-
-// ErrDecode is returned by a [Collection] for a record that does not fit its type.
-var ErrDecode = errors.New("the record does not decode")
 
 // A Collection holds records of one Go type, encoded by encoding/json. It is
 // cheap to make and safe for concurrent use, and it calls only the methods of
@@ -66,7 +63,8 @@ func (c *Collection[T]) Get(ctx context.Context, key Key, opts ...ReadOption) (I
 	return c.item(OpGet, rec)
 }
 
-// GetMany returns the records found, in the order asked.
+// GetMany returns the records found, in the order asked. If some do not decode,
+// it returns the others beside ErrDecode, with a [*DecodeError] that lists them.
 func (c *Collection[T]) GetMany(ctx context.Context, keys []Key, opts ...ReadOption) ([]Item[T], error) {
 	stored := make([]Key, len(keys))
 	for i, key := range keys {
@@ -79,24 +77,32 @@ func (c *Collection[T]) GetMany(ctx context.Context, keys []Key, opts ...ReadOpt
 	return c.items(OpGetMany, records)
 }
 
-// List returns one page of records. Filters name fields as their JSON does.
+// List returns one page of records. If some do not decode, it returns the others
+// and the page's Next beside ErrDecode, with a [*DecodeError] that lists them.
+//
+// Filters name fields as their JSON does. One that gives a field of T another
+// name, such as its name in Go, or leads into what is not an object, is ErrInvalid.
 func (c *Collection[T]) List(ctx context.Context, q Query, opts ...ReadOption) (ItemPage[T], error) {
+	if err := q.checkFields(reflect.TypeFor[T]()); err != nil {
+		return ItemPage[T]{}, err
+	}
 	page, err := c.repo.List(ctx, c.recordQuery(q), opts...)
 	if err != nil {
 		return ItemPage[T]{}, err
 	}
 	items, err := c.items(OpList, page.Records)
-	if err != nil {
-		return ItemPage[T]{}, err
-	}
-	return ItemPage[T]{items, page.Next}, nil
+	return ItemPage[T]{items, page.Next}, err
 }
 
 // All iterates over the records that q selects, a page at a time. A record that
 // does not decode comes as ErrDecode beside its Key and Version, and the loop may
-// go on. Any other error is the last item.
+// go on. Any other error is the last item. Filters are checked as by [Collection.List].
 func (c *Collection[T]) All(ctx context.Context, q Query, opts ...ReadOption) iter.Seq2[Item[T], error] {
 	return func(yield func(Item[T], error) bool) {
+		if err := q.checkFields(reflect.TypeFor[T]()); err != nil {
+			yield(Item[T]{}, err)
+			return
+		}
 		for rec, err := range All(ctx, c.repo, c.recordQuery(q), opts...) {
 			var item Item[T]
 			if err == nil {
@@ -127,15 +133,24 @@ func (c *Collection[T]) recordQuery(q Query) Query {
 	return q
 }
 
-// item decodes a record. An absent one, and one that does not decode, give a zero Value.
+// item is decode with the error that a caller gets.
 func (c *Collection[T]) item(op Operation, rec Record) (Item[T], error) {
+	item, err := c.decode(rec)
+	if err != nil {
+		return item, decodeFailure(op, rec.Key, err)
+	}
+	return item, nil
+}
+
+// decode gives a zero Value for a record that is absent or does not decode.
+func (c *Collection[T]) decode(rec Record) (Item[T], error) {
 	var zero T
 	if rec.Value == nil {
 		return c.itemWith(zero, rec), nil
 	}
 	value, err := keep.Decode[T](rec.Value)
 	if err != nil {
-		return c.itemWith(zero, rec), decodeFailure(op, rec.Key, err)
+		return c.itemWith(zero, rec), err
 	}
 	return c.itemWith(value, rec), nil
 }
@@ -143,20 +158,6 @@ func (c *Collection[T]) item(op Operation, rec Record) (Item[T], error) {
 func (c *Collection[T]) itemWith(value T, rec Record) Item[T] {
 	key := Key{rec.Key.Partition, strings.TrimPrefix(rec.Key.ID, c.prefix)}
 	return Item[T]{key, value, rec.Version, rec.UpdatedAt, rec.ExpiresAt, &rec}
-}
-
-func (c *Collection[T]) items(op Operation, records []Record) (_ []Item[T], err error) {
-	items := make([]Item[T], len(records))
-	for i, rec := range records {
-		if items[i], err = c.item(op, rec); err != nil {
-			return nil, err
-		}
-	}
-	return items, nil
-}
-
-func decodeFailure(op Operation, key Key, cause error) error {
-	return describe(failure(ErrDecode, cause), op, key)
 }
 
 func encodeFailure(cause error) error {

@@ -2,8 +2,10 @@ package versa_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"log/slog"
 	"maps"
 	"math"
 	"reflect"
@@ -266,6 +268,109 @@ func TestAllGoesOnPastARecordThatDoesNotDecode(t *testing.T) {
 		t.Errorf("got %v, want %v", got, want)
 	}
 	wantError(t, onlyError(s.List(s.ctx, q)), versa.ErrDecode)
+}
+
+// plantMixed stores a to f, of which a, c and d do not decode.
+func (s *shelf) plantMixed() {
+	for id, text := range map[string]string{"a": `[]`, "b": `{}`, "c": `{"age":"old"}`, "d": `1`, "e": `{}`, "f": `{}`} {
+		s.plant(id, text)
+	}
+}
+
+func itemIDs(items []versa.Item[profile]) (ids string) {
+	for _, item := range items {
+		ids += item.Key.ID
+	}
+	return ids
+}
+
+// undecodedIDs returns the IDs that err lists as left out.
+func undecodedIDs(err error) (ids string) {
+	if e, ok := errors.AsType[*versa.DecodeError](err); ok && errors.Is(err, versa.ErrDecode) {
+		for _, key := range e.Keys {
+			ids += key.ID
+		}
+	}
+	return ids
+}
+
+func TestListReturnsTheGoodItemsAndTheCursorBesideErrDecode(t *testing.T) {
+	s := newShelf(t)
+	s.plantMixed()
+	q := versa.Query{Partition: "people", PageSize: 2}
+	for i, want := range []struct{ good, bad string }{{"b", "a"}, {"", "cd"}, {"ef", ""}} {
+		page, err := s.List(s.ctx, q)
+		if itemIDs(page.Items) != want.good || undecodedIDs(err) != want.bad || (err == nil) != (want.bad == "") || (page.Next == "") != (i == 2) {
+			t.Fatalf("page %d has %q, the cursor %q and the error %v; want %+v", i, itemIDs(page.Items), page.Next, err, want)
+		}
+		q.Cursor = page.Next
+	}
+}
+
+func TestGetManyReturnsTheGoodItemsBesideErrDecode(t *testing.T) {
+	s := newShelf(t)
+	s.plantMixed()
+	ids := []string{"f", "d", "absent", "b", "a"}
+	var keys []versa.Key
+	for _, id := range ids {
+		keys = append(keys, versa.Key{Partition: "people", ID: id})
+	}
+	check := func(items []versa.Item[profile], err error) {
+		t.Helper()
+		if itemIDs(items) != "fb" || undecodedIDs(err) != "da" {
+			t.Errorf("got %q and %v", itemIDs(items), err)
+		}
+	}
+	check(s.GetMany(s.ctx, keys))
+	wantError(t, s.transact(func(tx versa.TxCollection[profile]) error { check(tx.GetMany(ids...)); return nil }), versa.ErrDecode)
+}
+
+func TestErrDecodeOfManyRecordsStaysShortAndKeepsKeysOutOfLogs(t *testing.T) {
+	s := newShelf(t)
+	for i := range 50 {
+		s.plant(fmt.Sprintf("secret%02d", i), `[]`)
+	}
+	_, err := s.List(s.ctx, versa.Query{Partition: "people"})
+	if text := err.Error(); !strings.Contains(text, `"p/secret00"`) || !strings.Contains(text, `"p/secret04"`) || !strings.HasSuffix(text, "and 45 more") {
+		t.Errorf("the message is %s", text)
+	}
+	list, _ := errors.AsType[*versa.DecodeError](err)
+	if _, ok := errors.AsType[*json.UnmarshalTypeError](err); !ok || len(list.Keys) != 50 {
+		t.Errorf("the cause or some keys are lost from %v", err)
+	}
+	var log strings.Builder
+	slog.New(slog.NewTextHandler(&log, nil)).Error("failed", "err", err, "list", list, "wrapped", versa.Redact(fmt.Errorf("listing: %w", err)))
+	if strings.Contains(log.String(), "secret") {
+		t.Errorf("the log has a key: %s", &log)
+	}
+}
+
+func TestACollectionRefusesAFilterOnAGoName(t *testing.T) {
+	s := newShelf(t)
+	q := versa.Query{Partition: "people", Where: []versa.Filter{versa.Where("name", "=", "Ada"), versa.Where("Age", ">", 1)}}
+	errs := []error{onlyError(s.List(s.ctx, q))}
+	for _, err := range s.All(s.ctx, q) {
+		errs = append(errs, err)
+	}
+	if len(errs) != 2 {
+		t.Fatalf("List and All gave %v", errs)
+	}
+	for _, err := range errs {
+		if !errors.Is(err, versa.ErrInvalid) || !strings.Contains(err.Error(), `versa: list "people"`) || !strings.Contains(err.Error(), `did you mean "age"?`) {
+			t.Errorf("got %v", err)
+		}
+	}
+}
+
+func TestACollectionFiltersOnAMemberThatItsTypeDoesNotKnow(t *testing.T) {
+	s := newShelf(t)
+	s.plant("a", `{"plan":"gold","labels":{"example.com/tier":"1"}}`)
+	s.plant("b", `{"labels":{"example.com/tier":"1"}}`)
+	s.plant("c", `{"plan":"gold"}`)
+	where := []versa.Filter{versa.Where("plan", "=", "gold"), versa.Where(versa.Path("labels", "example.com/tier"), "=", "1")}
+	if got := itemIDs(succeed(s.List(s.ctx, versa.Query{Partition: "people", Where: where})).Items); got != "a" {
+		t.Errorf("got %q", got)
+	}
 }
 
 func TestCollectionOps(t *testing.T) {

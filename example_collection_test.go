@@ -26,6 +26,24 @@ func ExampleCollection_Replace() {
 	// true
 }
 
+func ExampleDecodeError() {
+	ctx, repo := openWithUsers()
+	defer repo.Close()
+	_, err := repo.Put(ctx, versa.Key{Partition: "acme", ID: "bob"}, []byte(`{"visits":"many"}`))
+	exitOn(err)
+
+	page, err := versa.NewCollection[User](repo).List(ctx, versa.Query{Partition: "acme"})
+	if bad, ok := errors.AsType[*versa.DecodeError](err); ok {
+		fmt.Println("left out", bad.Keys[0].ID)
+	} else {
+		exitOn(err)
+	}
+	fmt.Println(len(page.Items), "users")
+	// Output:
+	// left out bob
+	// 2 users
+}
+
 func ExampleCollection_Update() {
 	ctx, repo := openExample()
 	defer repo.Close()

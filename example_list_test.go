@@ -49,6 +49,14 @@ func ExampleRepository_list() {
 	// a page of 1
 }
 
+func ExamplePath() {
+	fmt.Println(versa.Path("address", "city"))
+	fmt.Println(versa.Path("labels", "example.com/tier"))
+	// Output:
+	// address.city
+	// .labels."example.com/tier"
+}
+
 func ExampleWhere() {
 	ctx, repo := openWithUsers()
 	defer repo.Close()

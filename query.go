@@ -1,7 +1,7 @@
 package versa
 
 import (
-	"fmt"
+	"reflect"
 	"unicode/utf8"
 
 	"github.com/versa-store/versa/driver"
@@ -36,17 +36,25 @@ type Filter struct {
 }
 
 // Where returns a filter on a field, which is a dotted path such as "address.city".
+// If the path starts with a dot, any name in it may be a JSON string, as in
+// `.labels."example.com/tier"`. [Path] writes that for you.
 //
 // The operator is =, !=, <, <=, > or >=; "in", with a slice; "contains", for an
 // array that holds the operand; or "exists", with true, or false for its opposite.
 //
-// An operand is a time.Time, or anything that encodes to a JSON string, number,
-// bool or null. Numbers compare by exact value, strings as bytes, and a time with
-// an RFC 3339 string as an instant. A missing field, or one of another type,
-// matches no comparison, not even !=.
+// An operand is anything that encodes to a JSON string, number, bool or null.
+// Numbers compare by exact value, and strings as bytes. A time.Time, or another
+// value that encodes as one and is not a string or a json.RawMessage, compares with
+// an RFC 3339 string as an instant.
+//
+// A missing field matches no comparison, not even !=. Nor does one of another type
+// than the operand's, except that != nil matches every value but null.
 func Where(field, operator string, operand any) Filter {
 	return Filter{field, operator, operand}
 }
+
+// Path returns the field that is reached through members with these names, whatever characters they hold.
+func Path(names ...string) string { return filter.Path(names).String() }
 
 const maxFilters = 64
 
@@ -78,10 +86,28 @@ func compileFilters(filters []Filter) ([]filter.Test, error) {
 	for i, f := range filters {
 		var err error
 		if tests[i], err = filter.Compile(f.Field, f.Operator, f.Operand); err != nil {
-			return nil, failure(ErrInvalid, fmt.Errorf("the filter on %.80q: %w", f.Field, err))
+			return nil, f.invalid(err)
 		}
 	}
 	return tests, nil
+}
+
+// checkFields refuses a filter whose field cannot be meant for values of type t.
+func (q *Query) checkFields(t reflect.Type) error {
+	for _, f := range q.Where {
+		path, err := filter.ParsePath(f.Field)
+		if err == nil {
+			err = path.Check(t)
+		}
+		if err != nil {
+			return describe(f.invalid(err), OpList, Key{Partition: q.Partition})
+		}
+	}
+	return nil
+}
+
+func (f Filter) invalid(cause error) error {
+	return invalidf("the filter on %.80q: %w", f.Field, cause)
 }
 
 // bounds returns the range of IDs that the query selects.

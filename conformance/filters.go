@@ -17,8 +17,10 @@ var filterChecks = []Check{
 	{"filters/strings-compare-as-bytes", 9, stringsCompareAsBytes},
 	{"filters/times-compare-as-instants", 9, timesCompareAsInstants},
 	{"filters/other-types-never-match", 9, otherTypesNeverMatch},
+	{"filters/not-null-matches-every-other-value", 9, notNullMatchesEveryOtherValue},
 	{"filters/contains-looks-in-arrays", 9, containsLooksInArrays},
 	{"filters/paths-lead-through-objects", 9, pathsLeadThroughObjects},
+	{"filters/any-member-can-be-named", 9, anyMemberCanBeNamed},
 	{"filters/names-and-operands-stay-data", 9, namesAndOperandsStayData},
 	{"filters/odd-documents-are-found", 9, oddDocumentsAreFound},
 	{"filters/long-ones-fit", 9, longFiltersFit},
@@ -93,6 +95,11 @@ func timesCompareAsInstants(e *env) {
 	e.wantMatches("f", ">", noon, "c")
 	e.wantMatches("f", "<", noon, "d")
 	e.wantMatches("f", "in", []time.Time{noon}, "a b")
+	type wrapped struct{ time.Time }
+	e.wantMatches("f", "=", wrapped{noon}, "a b")
+	e.wantMatches("f", "<", &wrapped{noon}, "d")
+	e.wantMatches("f", "in", []any{wrapped{noon}, "noon"}, "a b f")
+	e.wantMatches("f", "=", "2030-01-01T12:00:00Z", "a")
 }
 
 func otherTypesNeverMatch(e *env) {
@@ -112,6 +119,14 @@ func otherTypesNeverMatch(e *env) {
 	e.wantMatches("f", "exists", false, "x y z")
 }
 
+func notNullMatchesEveryOtherValue(e *env) {
+	e.createFields(`null`, `0`, `""`, `"null"`, `false`, `[]`, `[null]`, `{}`, `{"f":null}`, `"\u0000"`)
+	e.createDocuments(map[string]string{"x": `{}`, "y": `null`, "z": `{"f":null,"s":"\u0000"}`})
+	e.wantMatches("f", "!=", nil, "b c d e f g h i j")
+	e.wantMatches("f", "!=", (*time.Time)(nil), "b c d e f g h i j")
+	e.wantMatches("f.f", "!=", nil, "")
+}
+
 func containsLooksInArrays(e *env) {
 	e.createFields(`["x",1.0]`, `["X","x ","1"]`, `[["x"],{"x":1}]`, `"x"`, `{"x":"x"}`, `[]`, `[null,true]`, `1`)
 	e.wantMatches("f", "contains", "x", "a")
@@ -127,6 +142,23 @@ func pathsLeadThroughObjects(e *env) {
 	e.wantMatches("p.q", "=", 1, "a")
 	e.wantMatches("p.q", "exists", true, "a")
 	e.wantMatches("p.0", "=", 1, "e")
+}
+
+func anyMemberCanBeNamed(e *env) {
+	names := []string{"example.com/tier", "example", ".", "..", "a.", ".a", "", `"`, `"a"`, `"a"."b"`, `\`, `a\.b`, "$.a", "a.*", "a.[0]", "\x00", "é.😀"}
+	ids := numberedIDs(len(names))
+	e.createAll(ids, func(i int) []byte {
+		return must(json.Marshal(map[string]any{names[i]: 1, "labels": map[string]int{names[i]: 1}}))
+	})
+	e.createDocuments(map[string]string{"nested": `{"labels":{"example":{"com/tier":1}}}`, "escaped": `{"labels":{"example.com\/tier":2}}`})
+	for i, name := range names {
+		quoted := string(must(json.Marshal(name)))
+		e.wantMatches("."+quoted, "=", 1, ids[i])
+		e.wantMatches(".labels."+quoted, "=", 1, ids[i])
+	}
+	e.wantMatches(`.labels."example.com/tier"`, "exists", true, ids[0]+" escaped")
+	e.wantMatches(`labels.example.com/tier`, "=", 1, "nested")
+	e.wantMatches(`labels."a"`, "=", 1, ids[slices.Index(names, `"a"`)])
 }
 
 func namesAndOperandsStayData(e *env) {
@@ -165,7 +197,7 @@ func longFiltersFit(e *env) {
 func badFiltersAreInvalid(e *env) {
 	repo := e.openUnused()
 	for _, bad := range []versa.Filter{
-		{}, versa.Where("f", "like", "a"), versa.Where("", "=", 1), versa.Where("f..g", "=", 1),
+		{}, versa.Where("f", "like", "a"), versa.Where("", "=", 1), versa.Where("f..g", "=", 1), versa.Where(`."f`, "=", 1),
 		versa.Where("f", "in", 1), versa.Where("f", "=", []int{1}), versa.Where("f", "<", true), versa.Where("f", "=", "\xff"),
 	} {
 		about(fmt.Sprint(bad), func() {

@@ -11,7 +11,7 @@ import (
 
 // Documents and filters draw on the same few names and scalars, so that they often meet.
 var (
-	randomNames   = []string{"a", "A", "a ", "é", "0", "*", "it's", "$", "id"}
+	randomNames   = []string{"a", "A", "a ", "é", "0", "*", "it's", "$", "id", "a.a", ""}
 	randomNumbers = strings.Fields(`0 -0 0.0 1 1.0 1e0 -1 2 10 0.1 0.3 0.30000000000000004 0.10000000000000000001 1E+2 100 1e21 1e-7 1e200 -1e-200
 		9007199254740992 9007199254740993 9223372036854775807 9223372036854775808 -9223372036854775809 18446744073709551616`)
 	randomStrings = []string{
@@ -71,8 +71,11 @@ func (g generator) object(names []string) string {
 }
 
 func (g generator) filter() versa.Filter {
-	field := g.pick(randomNames...) + g.pick("", "", "", "", "", ".a", ".A")
-	switch operator := g.pick("=", "!=", "<", "<=", ">", ">=", "in", "contains", "exists"); operator {
+	names := []string{g.pick(randomNames...), g.pick("a", "A")}
+	field := versa.Path(names[:1+g.IntN(7)/5]...)
+	switch operator := g.pick("=", "!=", "<", "<=", ">", ">=", "in", "contains", "exists", "not null"); operator {
+	case "not null":
+		return versa.Where(field, "!=", nil)
 	case "exists":
 		return versa.Where(field, operator, g.IntN(2) == 0)
 	case "in":

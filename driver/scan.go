@@ -51,7 +51,7 @@ type Condition struct {
 // An Operator is the test of a [Condition].
 type Operator string
 
-// The four that order take only numbers and strings.
+// The four that order take only numbers and strings, and NotEqual never takes null.
 const (
 	In             Operator = "in" // equal to one of the operands
 	NotEqual       Operator = "!="

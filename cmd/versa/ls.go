@@ -11,6 +11,7 @@ import (
 	"github.com/tidwall/pretty"
 
 	"github.com/versa-store/versa"
+	"github.com/versa-store/versa/internal/filter"
 )
 
 type lsFlags struct {
@@ -30,9 +31,13 @@ in no order: partition, ID and value, separated by tabs.
 
 A filter is FIELD OPERATOR VALUE, with =, !=, <, <=, >, >=, in or contains, or it
 is FIELD exists. A VALUE that is JSON is taken as such, one like
-2030-01-31T12:00:00Z as an instant, and any other as a string.`,
+2030-01-31T12:00:00Z as an instant, and any other as a string.
+
+A FIELD is member names joined by dots. If it starts with a dot, a name may be
+a JSON string, and so hold any character.`,
 		Example: `  versa ls sqlite:shop.db users --prefix a
   versa ls users --where 'address.city = Portland' --where 'age >= 21'
+  versa ls users --where '.labels."example.com/tier" != null'
   versa ls --json --where 'zip in ["97201", "97202"]' --limit 10`,
 		RunE: withTable(openExisting, 0, 1, func(ctx context.Context, repo versa.Repository, operands []string) error {
 			query, err := flags.queryOf(operands)
@@ -59,11 +64,11 @@ func (f *lsFlags) queryOf(operands []string) (versa.Query, error) {
 	}
 	q.PageSize = int(min(f.limit, 1000))
 	for _, text := range f.where {
-		filter, err := parseFilter(text)
+		where, err := parseFilter(text)
 		if err != nil {
 			return q, err
 		}
-		q.Where = append(q.Where, filter)
+		q.Where = append(q.Where, where)
 	}
 	return q, nil
 }
@@ -84,7 +89,8 @@ func (a *app) list(ctx context.Context, repo versa.Repository, query versa.Query
 }
 
 // filterSyntax takes a whole run of signs for the operator, so that "=>" is refused and not read as "=".
-var filterSyntax = regexp.MustCompile(`(?is)^\s*(.+?)\s*([!<>=]+|\s(?:in|contains)\b|\sexists\b)\s*(.*?)\s*$`)
+// It looks for none within the quoted names of a field that starts with a dot.
+var filterSyntax = regexp.MustCompile(`(?is)^\s*(\.(?:` + filter.QuotedName + `|[^"])*?|.+?)\s*([!<>=]+|\s(?:in|contains)\b|\sexists\b)\s*(.*?)\s*$`)
 
 func parseFilter(text string) (versa.Filter, error) {
 	parts := filterSyntax.FindStringSubmatch(text)

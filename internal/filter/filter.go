@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/tidwall/gjson"
 
@@ -22,18 +21,18 @@ const (
 
 // A Test is one compiled filter.
 type Test struct {
-	path     []string
+	path     Path
 	operator driver.Operator // "=" is an In of one
 	operands []scalar        // sorted
 }
 
 // Compile checks a filter and prepares it for use.
 func Compile(field, operator string, operand any) (Test, error) {
-	t := Test{path: strings.Split(field, "."), operator: driver.Operator(operator)}
-	if slices.Contains(t.path, "") || !utf8.ValidString(field) {
-		return t, errors.New(`the field must be member names in UTF-8 joined by dots, such as "address.city"`)
+	path, err := ParsePath(field)
+	if err != nil {
+		return Test{}, err
 	}
-	var err error
+	t := Test{path: path, operator: driver.Operator(operator)}
 	switch t.operator {
 	case driver.Exists:
 		err = t.setPresence(operand)
@@ -75,7 +74,7 @@ func (t *Test) setPresence(operand any) error {
 // String is the same for two Tests made from the same filter, in any process.
 func (t Test) String() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "%q %s", t.path, t.operator)
+	fmt.Fprintf(&b, "%q %s", []string(t.path), t.operator)
 	for _, operand := range t.operands {
 		fmt.Fprintf(&b, " %d%q", operand.Type, operand.Text)
 	}
@@ -97,7 +96,7 @@ func Match(tests []Test, value []byte) bool {
 }
 
 // lookUp follows a path. Of repeated members the last counts, as in encoding/json.
-func lookUp(value gjson.Result, path []string) gjson.Result {
+func lookUp(value gjson.Result, path Path) gjson.Result {
 	for _, name := range path {
 		if !value.IsObject() {
 			return gjson.Result{}
@@ -119,12 +118,19 @@ func (t *Test) passes(field gjson.Result) bool {
 		return t.operator == missing
 	case t.operator == driver.Exists, t.operator == missing:
 		return t.operator == driver.Exists
+	case t.isNotNull():
+		return field.Type != gjson.Null
 	case t.operator == driver.In:
 		return t.isOperand(field)
 	case t.operator == driver.Contains:
 		return field.IsArray() && slices.ContainsFunc(field.Array(), t.isOperand)
 	}
 	return t.compares(field)
+}
+
+// isNotNull reports "!= nil", the one comparison that fields of other types than its operand's pass.
+func (t *Test) isNotNull() bool {
+	return t.operator == driver.NotEqual && t.operands[0].Type == driver.Null
 }
 
 func (t *Test) isOperand(field gjson.Result) bool {

@@ -1,6 +1,7 @@
 package filter
 
 import (
+	"encoding/json"
 	"math"
 	"strings"
 	"testing"
@@ -31,6 +32,7 @@ func TestMatch(t *testing.T) {
 		{"dup", "in", []any{"2", nil, 2}, true}, {"dup", "in", []string{"2"}, false}, {"dup", "in", []int{}, false},
 		{"t", ">", midnight, true}, {"t", "=", new(midnight.Add(time.Second / 2)), true}, {"s", "!=", midnight, false},
 		{"t", "in", []time.Time{midnight, midnight.Add(time.Second / 2)}, true},
+		{"s", "!=", nil, true}, {"o", "!=", nil, true}, {"a", "!=", nil, true}, {"z", "!=", nil, false}, {"gone", "!=", nil, false},
 	} {
 		test, err := Compile(c.field, c.operator, c.operand)
 		if err != nil {
@@ -39,6 +41,45 @@ func TestMatch(t *testing.T) {
 		if got := Match([]Test{test}, []byte(document)); got != c.want {
 			t.Errorf("%s %s %v is %v", c.field, c.operator, c.operand, got)
 		}
+	}
+}
+
+type (
+	embeddedTime struct{ time.Time }
+	hiddenTime   struct{ at time.Time }
+	unixMillis   int64
+	dateOnly     struct{ time.Time }
+	label        string
+)
+
+func (h *hiddenTime) MarshalJSON() ([]byte, error) { return h.at.MarshalJSON() }
+func (u unixMillis) MarshalText() ([]byte, error)  { return time.UnixMilli(int64(u)).MarshalText() }
+func (d dateOnly) MarshalJSON() ([]byte, error)    { return json.Marshal(d.Format(time.DateOnly)) }
+
+func TestWhatEncodesAsATimeIsAnInstantUnlessItIsText(t *testing.T) {
+	matches := func(operator string, operand any, field string) bool {
+		test, err := Compile("t", operator, operand)
+		if err != nil {
+			t.Fatalf("%#v: %v", operand, err)
+		}
+		return Match([]Test{test}, []byte(`{"t":"`+field+`"}`))
+	}
+	const text, elsewhere = "2027-01-02T00:00:00Z", "2027-01-01T19:00:00-05:00"
+	for _, operand := range []any{
+		embeddedTime{midnight}, &embeddedTime{midnight}, new(&midnight), new(any(midnight)), struct{ *time.Time }{&midnight},
+		hiddenTime{midnight}, &hiddenTime{midnight}, unixMillis(midnight.UnixMilli()),
+	} {
+		if !matches("=", operand, elsewhere) || !matches("in", []any{1, operand}, elsewhere) || matches("<", operand, elsewhere) {
+			t.Errorf("a %T was not compared as an instant", operand)
+		}
+	}
+	for _, operand := range []any{text, new(text), new(new(text)), new(any(text)), label(text), json.RawMessage(`"` + text + `"`)} {
+		if !matches("=", operand, text) || matches("=", operand, elsewhere) {
+			t.Errorf("a %T was not compared as text", operand)
+		}
+	}
+	if !matches("=", dateOnly{midnight}, "2027-01-02") {
+		t.Error("a time that encodes as a date was not compared as that text")
 	}
 }
 

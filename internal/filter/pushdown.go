@@ -57,13 +57,13 @@ func sizeOf(c driver.Condition) int {
 }
 
 func (t Test) conditions() []driver.Condition {
-	if t.operator == missing || len(t.path) > maxPath || slices.ContainsFunc(t.path, needsEscape) {
+	if t.operator == missing || len(t.path) > maxPath || slices.ContainsFunc(t.path, isAwkwardName) {
 		return nil
 	}
 	if len(t.operands) == 1 && t.operands[0].Type == instant {
 		return t.dateBounds()
 	}
-	if len(t.operands) == 0 || slices.ContainsFunc(t.operands, isAwkward) {
+	if len(t.operands) == 0 || t.isNotNull() || slices.ContainsFunc(t.operands, isAwkward) {
 		return []driver.Condition{{Path: t.path, Operator: driver.Exists}}
 	}
 	c := driver.Condition{Path: t.path, Operator: t.operator}
@@ -72,6 +72,8 @@ func (t Test) conditions() []driver.Condition {
 	}
 	return []driver.Condition{c}
 }
+
+func isAwkwardName(name string) bool { return name == "" || needsEscape(name) }
 
 func needsEscape(name string) bool {
 	return strings.ContainsFunc(name, func(r rune) bool { return r < ' ' || r == 0x7f || r == '"' || r == '\\' })

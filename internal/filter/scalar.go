@@ -16,7 +16,7 @@ import (
 	"github.com/versa-store/versa/internal/jsonscan"
 )
 
-// instant is the type of a time.Time operand, which no backend sees.
+// instant is the type of an operand that is a time, which no backend sees.
 const instant = driver.String + 1
 
 // maxExponent keeps operands far from where a Decimal saturates.
@@ -79,15 +79,40 @@ func textOf(value gjson.Result) string {
 	return text
 }
 
+func instantOperand(t time.Time) scalar {
+	return scalar{Operand: driver.Operand{Type: instant, Text: t.UTC().Format(time.RFC3339Nano)}, time: t}
+}
+
 // operandOf converts a Go value to the scalar that encoding/json makes of it.
+// What encodes as an RFC 3339 time is an instant, unless the caller gave it as text.
 func operandOf(value any) (scalar, error) {
-	v := reflect.Indirect(reflect.ValueOf(value))
-	if v.IsValid() && v.Type() == reflect.TypeFor[time.Time]() {
-		t, _ := reflect.TypeAssert[time.Time](v)
-		return scalar{Operand: driver.Operand{Type: instant, Text: t.UTC().Format(time.RFC3339Nano)}, time: t}, nil
+	if v := reflect.Indirect(reflect.ValueOf(value)); v.IsValid() && v.Type() == reflect.TypeFor[time.Time]() {
+		t, _ := reflect.TypeAssert[time.Time](v) // some times do not encode, or not exactly
+		return instantOperand(t), nil
+	}
+	s, err := encodeScalar(value)
+	if err != nil {
+		return s, err
+	}
+	v := reflect.ValueOf(value)
+	for v.Kind() == reflect.Pointer || v.Kind() == reflect.Interface {
+		v = v.Elem() // this ends, since a cycle does not encode
 	}
 	if v.Kind() == reflect.String && !utf8.ValidString(v.String()) {
-		return scalar{}, errors.New("the operand is not UTF-8")
+		return s, errors.New("the operand is not UTF-8")
+	}
+	if at, ok := s.asInstant(); ok && v.Kind() != reflect.String && v.Type() != reflect.TypeFor[json.RawMessage]() {
+		return instantOperand(at.time), nil
+	}
+	return s, nil
+}
+
+func encodeScalar(value any) (scalar, error) {
+	if v := reflect.ValueOf(value); v.Kind() == reflect.Struct {
+		// Its MarshalJSON may need a pointer, which it gets when a collection stores it.
+		pointer := reflect.New(v.Type())
+		pointer.Elem().Set(v)
+		value = pointer.Interface()
 	}
 	text, err := json.Marshal(value)
 	if err != nil {

@@ -1,10 +1,10 @@
 package keep
 
 import (
-	"cmp"
 	"encoding/json"
 	"reflect"
-	"strings"
+
+	"github.com/versa-store/versa/internal/jsonfield"
 )
 
 // A shape is the Go type that a JSON value seems to stand for. It is a guess,
@@ -59,19 +59,7 @@ func (c fieldCache) member(object shape, name string) shape {
 		return object.element()
 	}
 	if c[t] == nil {
-		c[t] = fieldsOf(t)
+		c[t] = jsonfield.Of(t)
 	}
 	return shape{c[t][name].Type}
-}
-
-func fieldsOf(t reflect.Type) map[string]reflect.StructField {
-	fields := map[string]reflect.StructField{}
-	for _, f := range reflect.VisibleFields(t) {
-		tagged, _, _ := strings.Cut(f.Tag.Get("json"), ",")
-		name := cmp.Or(tagged, f.Name)
-		if rival, taken := fields[name]; f.IsExported() && (!taken || len(f.Index) < len(rival.Index)) {
-			fields[name] = f
-		}
-	}
-	return fields
 }

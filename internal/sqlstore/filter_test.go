@@ -83,8 +83,8 @@ func TestFiltersDropNoAwkwardScalar(t *testing.T) {
 }
 
 func TestFiltersFindAwkwardNames(t *testing.T) {
-	names := []string{"**", "[0]", "last"}
-	for _, c := range " !#$%&'()*+,-/0:;<=>?@A[]^_`a{|}~é😀" {
+	names := []string{"**", "[0]", "last", "example.com/tier"}
+	for _, c := range " !#$%&'()*+,-./0:;<=>?@A[]^_`a{|}~é😀" {
 		names = append(names, string(c), string(c)+"a"+string(c), "a"+string(c))
 	}
 	var flat, nested []string
@@ -95,8 +95,8 @@ func TestFiltersFindAwkwardNames(t *testing.T) {
 	onEach(t, func(t *testing.T, x target) {
 		x.insert(t, rows)
 		for _, name := range names {
-			wantNoMatchDropped(t, x, rows, name, "=", json.RawMessage("7"))
-			wantNoMatchDropped(t, x, rows, name+"."+name, "=", json.RawMessage("7"))
+			wantNoMatchDropped(t, x, rows, filter.Path{name}.String(), "=", json.RawMessage("7"))
+			wantNoMatchDropped(t, x, rows, filter.Path{name, name}.String(), "=", json.RawMessage("7"))
 		}
 	})
 }

@@ -1,0 +1,73 @@
+// Package jsonfield says which members encoding/json makes of a struct type.
+// The standard library does not export that.
+package jsonfield
+
+import (
+	"cmp"
+	"reflect"
+	"slices"
+	"strings"
+	"unicode"
+)
+
+// A candidate is a field that claims a member's name.
+type candidate struct {
+	reflect.StructField
+	depth  int // of embedding
+	tagged bool
+}
+
+// Of returns the fields of a struct type by their names in JSON, those of embedded structs included.
+func Of(t reflect.Type) map[string]reflect.StructField {
+	claims := map[string][]candidate{}
+	collect([]reflect.Type{t}, claims)
+	fields := make(map[string]reflect.StructField, len(claims))
+	for name, rivals := range claims {
+		slices.SortFunc(rivals, precedence)
+		if len(rivals) == 1 || precedence(rivals[0], rivals[1]) < 0 {
+			fields[name] = rivals[0].StructField
+		}
+	}
+	return fields
+}
+
+// precedence puts the least deeply embedded field first, and then a tagged one. In a tie, neither is encoded.
+func precedence(a, b candidate) int {
+	switch {
+	case a.depth != b.depth || a.tagged == b.tagged:
+		return cmp.Compare(a.depth, b.depth)
+	case a.tagged:
+		return -1
+	}
+	return 1
+}
+
+// collect adds the claims of the last of structs, each of which embeds the next.
+func collect(structs []reflect.Type, claims map[string][]candidate) {
+	for f := range structs[len(structs)-1].Fields() {
+		t := f.Type
+		if t.Kind() == reflect.Pointer {
+			t = t.Elem()
+		}
+		embedsStruct := f.Anonymous && t.Kind() == reflect.Struct
+		switch tagged := taggedName(f); {
+		case f.Tag.Get("json") == "-", !f.IsExported() && !embedsStruct:
+		case tagged != "" || !embedsStruct:
+			name := cmp.Or(tagged, f.Name)
+			claims[name] = append(claims[name], candidate{f, len(structs), tagged != ""})
+		case !slices.Contains(structs, t):
+			collect(append(structs, t), claims)
+		}
+	}
+}
+
+// taggedName returns the name in a field's tag, unless encoding/json ignores it.
+func taggedName(f reflect.StructField) string {
+	name, _, _ := strings.Cut(f.Tag.Get("json"), ",")
+	for _, r := range name {
+		if !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("!#$%&()*+-./:;<=>?@[]^_{|}~ ", r) {
+			return ""
+		}
+	}
+	return name
+}
