@@ -19,6 +19,7 @@ type call struct {
 	backoff  retry.Backoff
 	settling bool // a write's fate is being learnt: that is outside the budget, and outlasts Close
 	unshared bool // it shares no request with other calls
+	durable  bool // its reads wait for the server's standby
 
 	pausedInLine bool      // its last round was in a line, which pauses for it after a lost race
 	combinable   bool      // it may be written as one with other updates of its key

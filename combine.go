@@ -20,13 +20,14 @@ const combineTime = 10 * time.Millisecond
 // until the values that it rests on are.
 type combination struct {
 	*call
-	line    *line
-	party   party
-	base    base
-	current Record        // what the next change sees
-	swaps   []driver.Swap // the latest, if any change wrote
-	turns   []turn
-	timer   *time.Timer
+	line            *line
+	party           party
+	base            base
+	provisionalBase bool
+	current         Record        // what the next change sees
+	swaps           []driver.Swap // the latest, if any change wrote
+	turns           []turn
+	timer           *time.Timer
 }
 
 // A turn is a member's result, should the combination's write succeed.
@@ -76,7 +77,7 @@ func (b *combination) readBase(key driver.Key) error {
 	if err != nil {
 		return err
 	}
-	b.current = recordOf(&rows[0], b.now())
+	b.current, b.provisionalBase = recordOf(&rows[0], b.now()), b.provisional(rows...)
 	b.base, err = baseOf(&rows[0])
 	return err
 }
@@ -136,7 +137,8 @@ func (b *combination) carryOut(m *member, d decision) {
 		b.current = recordOf(&b.swaps[0].Row, b.now())
 	}
 	t.pending = b.swaps != nil
-	t.result.alone = !t.pending && b.doubts(d.err) // no write of the combination vouches for what it saw
+	// No write of the combination vouches for what it saw.
+	t.result.alone = !t.pending && (b.doubts(d.err) || (d.err == nil && b.provisionalBase))
 	b.turns = append(b.turns, t)
 }
 

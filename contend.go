@@ -101,6 +101,9 @@ func (c *call) round(before *lostRace, keys []driver.Key, blind bool, plan plan)
 	now := c.now()
 	if c.receipt != nil && rows != nil {
 		if c.receipt.row = rows[len(rows)-1]; c.receipt.isLive(now) {
+			if err := c.requireDurableReceipt(); err != nil {
+				return outcome{}, err
+			}
 			return c.receipt.replay()
 		}
 	}
@@ -108,7 +111,11 @@ func (c *call) round(before *lostRace, keys []driver.Key, blind bool, plan plan)
 	if err != nil {
 		return outcome{}, c.unlessRepeated(err)
 	}
-	err = c.write(swaps, receiptBody{outcome: result})
+	if len(swaps) == 0 {
+		err = c.requireDurable(rows...)
+	} else {
+		err = c.write(swaps, receiptBody{outcome: result})
+	}
 	if err != nil {
 		if rows != nil && isLostRace(err) {
 			c.countConflict()

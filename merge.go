@@ -30,7 +30,7 @@ func (e *engine) newQueues() (q queues) {
 	if e.limits.Lanes == 0 {
 		return q
 	}
-	q.reads, q.eventualReads = e.newReadQueue(false), e.newReadQueue(true)
+	q.reads, q.eventualReads = e.newReadQueue(readLatest), e.newReadQueue(readEventual)
 	if merger, ok := e.store.(driver.Merger); ok {
 		q.writes = e.newWriteQueue(merger.WriteEach, e.writeEach)
 	}
@@ -40,10 +40,10 @@ func (e *engine) newQueues() (q queues) {
 	return q
 }
 
-func (e *engine) newReadQueue(eventual bool) *readQueue {
+func (e *engine) newReadQueue(how consistency) *readQueue {
 	return merge.New(merge.Config[[]driver.Key, readReply]{
 		Send: func(ctx context.Context, reads [][]driver.Key) []readReply {
-			return e.readTogether(ctx, reads, eventual)
+			return e.readTogether(ctx, reads, how)
 		},
 		Keep: func(keys []driver.Key) ([]driver.Key, merge.Size) { return keys, merge.Size{Keys: len(keys)} },
 		Most: merge.Size{Keys: e.limits.ReadKeys},
@@ -76,12 +76,9 @@ func keepSwaps(swaps []driver.Swap) ([]driver.Swap, merge.Size) {
 }
 
 // routeRead sends a read with others if it can, else by itself.
-func (c *call) routeRead(ctx context.Context, keys []driver.Key, eventual bool) readReply {
-	alone := func() readReply { return c.askRead(ctx, c.backoff.Policy.AttemptTimeout, keys, eventual) }
-	queue := c.reads
-	if eventual {
-		queue = c.eventualReads
-	}
+func (c *call) routeRead(ctx context.Context, keys []driver.Key, how consistency) readReply {
+	alone := func() readReply { return c.askRead(ctx, c.backoff.Policy.AttemptTimeout, keys, how) }
+	queue := [...]*readQueue{readLatest: c.reads, readEventual: c.eventualReads, readDurable: nil}[how]
 	if queue != nil && !c.unshared && len(keys) <= maxSharedKeys {
 		if r := enqueue(ctx, queue, keys, alone); !r.failedByAnother() {
 			return r

@@ -8,9 +8,9 @@ import (
 )
 
 // readTogether reads each key once, however many calls asked for it.
-func (e *engine) readTogether(ctx context.Context, reads [][]driver.Key, eventual bool) []readReply {
+func (e *engine) readTogether(ctx context.Context, reads [][]driver.Key, how consistency) []readReply {
 	unique, positions := distinct(slices.Concat(reads...), itself)
-	whole := e.askRead(ctx, e.retry.AttemptTimeout, unique, eventual)
+	whole := e.askRead(ctx, e.retry.AttemptTimeout, unique, how)
 	replies := slices.Repeat([]readReply{whole.share(len(reads))}, len(reads))
 	if whole.err == nil {
 		rows := spread(whole.value, positions, driver.Row.Clone)

@@ -43,11 +43,23 @@ func ask[T any](ctx context.Context, e *engine, timeout time.Duration, request f
 	return r
 }
 
-func (e *engine) askRead(ctx context.Context, timeout time.Duration, keys []driver.Key, eventual bool) reply[[]driver.Row] {
+// A consistency is how a read is made.
+type consistency uint8
+
+const (
+	readLatest consistency = iota
+	readEventual
+	readDurable
+)
+
+func (e *engine) askRead(ctx context.Context, timeout time.Duration, keys []driver.Key, how consistency) reply[[]driver.Row] {
 	return ask(ctx, e, timeout, func(ctx context.Context) (rows []driver.Row, err error) {
-		if eventual {
+		switch how {
+		case readEventual:
 			rows, err = e.eventualReader.ReadEventual(ctx, keys)
-		} else {
+		case readDurable:
+			rows, err = e.durableRead(ctx, keys)
+		default:
 			rows, err = e.store.Read(ctx, keys)
 		}
 		if err == nil && len(rows) != len(keys) {
@@ -74,11 +86,16 @@ func (c *call) read(keys []driver.Key, eventual bool) ([]driver.Row, error) {
 	if len(keys) > c.limits.ReadKeys {
 		return c.readInParts(keys, eventual)
 	}
-	eventual = eventual && c.eventualReader != nil
+	how := readLatest
+	if c.durable {
+		how = readDurable
+	} else if eventual && c.eventualReader != nil {
+		how = readEventual
+	}
 	var rows []driver.Row
 	err := c.persist(func() (err error) {
 		rows, err = attempt(c, ReadRequest, func(ctx context.Context) reply[[]driver.Row] {
-			return c.routeRead(ctx, keys, eventual)
+			return c.routeRead(ctx, keys, how)
 		})
 		return err
 	})

@@ -190,12 +190,17 @@ func (r *txRun) settleTx(receipt driver.Swap) (committed bool, err error) {
 		}
 		var err error
 		rows, err = attempt(r.call, ReadRequest, func(ctx context.Context) readReply {
-			return r.routeRead(ctx, []driver.Key{rival.Row.Key}, false)
+			return r.routeRead(ctx, []driver.Key{rival.Row.Key}, readLatest)
 		})
 		if err == nil && !rows[0].Exists() {
 			return errors.New("the receipt's key is still free")
 		}
 		return err
 	})
-	return err == nil && rows[0].Version == receipt.Row.Version, err
+	if err != nil || rows[0].Version != receipt.Row.Version {
+		return false, err
+	}
+	rows[0].Key = receipt.Row.Key
+	rows, err = r.readDurable(rows)
+	return err == nil && rows[0].Version == receipt.Row.Version, notDurable(err)
 }

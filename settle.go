@@ -77,8 +77,7 @@ func (d *delivery) attempt() (refusedBy []driver.Row, resend bool, err error) {
 	case err == nil && results[0].Outcome == driver.Applied:
 		return nil, false, nil
 	case err == nil && d.doubt == nil:
-		refusedBy, err = d.confirmRefusal(results)
-		return refusedBy, false, err
+		return d.confirmRefusal(results)
 	case err == nil:
 		d.refused = true
 		return d.settle(results, errNoEffectSeen)
@@ -98,20 +97,23 @@ func (d *delivery) writes() bool {
 
 // confirmRefusal makes sure that what refused the swaps was not a copy of
 // themselves: something on the way may have delivered the request twice.
-func (d *delivery) confirmRefusal(results []driver.Result) ([]driver.Row, error) {
+func (d *delivery) confirmRefusal(results []driver.Result) (refusedBy []driver.Row, resend bool, err error) {
 	rows, err := d.look(results)
 	switch {
 	case err != nil && (d.inTx || !d.writes()):
-		return nil, err
+		return nil, false, err
 	case err != nil:
-		return nil, unknown(err)
+		return nil, false, unknown(err)
+	case d.foundIn(rows) && d.provisional(rows...):
+		d.doubt, d.durable = errProvisional, true
+		return d.settle(nil, errProvisional)
 	case d.foundIn(rows):
 		d.countSettled()
-		return nil, nil
+		return nil, false, nil
 	case d.writes() && !d.inTx && d.sent.elapsed() > settleWindow:
-		return nil, failure(ErrOutcomeUnknown, errTooLate)
+		return nil, false, failure(ErrOutcomeUnknown, errTooLate)
 	}
-	return rows, nil
+	return rows, false, nil
 }
 
 // settle learns the fate of an unsettled attempt from the rows.

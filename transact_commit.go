@@ -13,6 +13,9 @@ func (tx *Tx) round(fn func(*Tx) error) error {
 	if repeated, err := c.readReceipt(); err != nil {
 		return err
 	} else if repeated {
+		if err := c.requireDurableReceipt(); err != nil {
+			return err
+		}
 		return tx.checkRepeat(fn)
 	}
 	err := tx.run(fn)
@@ -63,6 +66,9 @@ func (tx *Tx) confirmReads(fnErr error) error {
 	}
 	if tx.call.doubts(fnErr) {
 		return tx.confirmWithPrimary(seen)
+	}
+	if fnErr == nil && slices.ContainsFunc(seen, func(e *txEntry) bool { return tx.call.provisional(*e.row) }) {
+		tx.call.durable = true
 	}
 	rows, err := tx.call.read(tx.keysOf(seen), false)
 	if err != nil {

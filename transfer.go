@@ -37,6 +37,17 @@ func (r *repository) ReadRows(ctx context.Context, keys []driver.Key) (rows []dr
 	return rows, err
 }
 
+// ReadDurableRows is ReadRows for a writer, who may leave a row as it is only if it would survive a failover.
+func (r *repository) ReadDurableRows(ctx context.Context, keys []driver.Key) (rows []driver.Row, err error) {
+	err = r.do(ctx, opReadRows, Key{}, func(c *call) error {
+		if rows, err = c.readInParts(keys, false); err == nil {
+			rows, err = c.readDurable(rows)
+		}
+		return err
+	})
+	return rows, err
+}
+
 // ScanRows is [driver.Store.Scan] with retries.
 func (r *repository) ScanRows(ctx context.Context, within driver.Range) (rows []driver.Row, next string, err error) {
 	var page scanned

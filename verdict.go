@@ -20,6 +20,10 @@ const (
 func (d *delivery) readVerdict(results []driver.Result) ([]driver.Row, verdict, error) {
 	for {
 		rows, err := d.look(results)
+		if err == nil && d.foundIn(rows) {
+			rows, err = d.readDurable(rows)
+			err = notDurable(err)
+		}
 		if err != nil {
 			return nil, undecided, err
 		}

@@ -77,6 +77,9 @@ type Row struct {
 	ExpiresAt Micros
 	PurgeAt   Micros // when the server may remove the row; never sooner
 	Trail     Trail
+	// Provisional is not stored. It marks a row that was read from a server whose
+	// synchronous standby may lack it: see [DurableReader].
+	Provisional bool
 }
 
 // Exists reports whether there is a row, live or not.

@@ -114,7 +114,7 @@ func integer(field []byte) (n int64) {
 
 func isTrue(field []byte) bool { return integer(field) != 0 }
 
-// decodeRow decodes [stateColumns], with or without [trailColumns] after them.
+// decodeRow decodes [stateColumns], [rowColumns] or [readColumns].
 func decodeRow(fields [][]byte) driver.Row {
 	row := driver.Row{
 		Format:    int(integer(fields[0])),
@@ -125,6 +125,9 @@ func decodeRow(fields [][]byte) driver.Row {
 		PurgeAt:   driver.Micros(integer(fields[6])),
 	}
 	value, trail := fields[2], fields[7:]
+	if len(trail) > 3 {
+		row.Provisional, trail = isTrue(trail[3]), trail[:3]
+	}
 	size := len(value)
 	for _, list := range trail {
 		size += len(list)

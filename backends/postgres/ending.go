@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/jackc/pgx/v5"
@@ -68,7 +69,7 @@ const earlyResetSQL = `SELECT CASE
 // a pooler passes the connection on. Deferred constraints and held cursors are
 // dealt with first. A serialization failure cannot be, so there the reset starts early.
 func (t *transaction) commitStatements() string {
-	first := t.id.stillOpenSQL() + "SET CONSTRAINTS ALL IMMEDIATE; CLOSE ALL;"
+	first := t.id.stillOpenSQL() + "SET CONSTRAINTS ALL IMMEDIATE; CLOSE ALL; SET LOCAL client_min_messages = warning;"
 	if t.serializable {
 		return first + earlyResetSQL + "COMMIT"
 	}
@@ -79,6 +80,8 @@ func (t *transaction) Commit(ctx context.Context) error {
 	return t.use(func() error {
 		tags, err := t.end(ctx, t.commitStatements())
 		switch {
+		case errors.Is(err, errNotReplicated):
+			return t.fail(retry.Mark(err, retry.PerhapsApplied))
 		case slices.Contains(tags, "COMMIT"):
 			return nil
 		case codeOf(err) == invalidTermination:
@@ -98,9 +101,14 @@ func (t *transaction) Commit(ctx context.Context) error {
 func (t *transaction) end(ctx context.Context, verb string) (tags []string, err error) {
 	results := t.conn.Exec(ctx, verb+"; "+resetSQL)
 	var last *pgconn.Result
-	for results.NextResult() {
-		last = results.ResultReader().Read()
-		tags = append(tags, last.CommandTag.String())
+	replicated := true
+	for more := true; more; {
+		warned := warnsDuring(t.conn.PgConn, func() { more = results.NextResult() })
+		if more {
+			last = results.ResultReader().Read()
+			tags = append(tags, last.CommandTag.String())
+			replicated = replicated && (!warned || last.CommandTag.String() != "COMMIT")
+		}
 	}
 	err = results.Close()
 	if t.wasReset = err == nil; t.wasReset && t.isClean(last) {
@@ -108,6 +116,9 @@ func (t *transaction) end(ctx context.Context, verb string) (tags []string, err 
 		clear(t.conn.greeted)
 		t.store.pool.release(t.conn, t.failure)
 		t.ended = true
+	}
+	if !replicated {
+		return tags, errNotReplicated
 	}
 	return tags, err
 }

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -39,10 +40,14 @@ func exchange(ctx context.Context, conn *pgconn.PgConn, prepared preparedSet, st
 		}
 	}
 	// The commit comes last, and can still fail.
-	if closeErr := pipeline.Close(); err == nil {
-		return closeErr
+	var closeErr error
+	commit := func() { closeErr = pipeline.Close() }
+	if last := steps[len(steps)-1]; err != nil || !last.writes {
+		commit()
+	} else if warnsDuring(conn, commit) && closeErr == nil {
+		return errNotReplicated
 	}
-	return err
+	return cmp.Or(err, closeErr)
 }
 
 // queue leaves a nil description for a statement that it has asked to prepare.

@@ -13,6 +13,7 @@ const (
 	stateColumns = "format, version, value, irregular, updated_at, expires_at, purge_at"
 	trailColumns = "trail_old, trail_current, trail_origin"
 	rowColumns   = stateColumns + ", " + trailColumns
+	readColumns  = rowColumns + ", " + hasStandby
 
 	inPartition = "namespace = $1::text AND partition = $2::text AND kind = $3::smallint"
 	hasKey      = inPartition + " AND id = $4::text"
@@ -23,9 +24,9 @@ const (
 	hasInputKey = "namespace = i.namespace AND partition = i.partition AND kind = i.kind AND id = i.id"
 
 	// rowOfInput stays a lookup for each key: OFFSET keeps the planner from making it a join.
-	rowOfInput = "LATERAL (SELECT " + rowColumns + " FROM {table} WHERE " + hasInputKey + " OFFSET 0) r"
+	rowOfInput = "LATERAL (SELECT " + readColumns + " FROM {table} WHERE " + hasInputKey + " OFFSET 0) r"
 
-	readOneSQL  = "SELECT " + rowColumns + " FROM {table} WHERE " + hasKey
+	readOneSQL  = "SELECT " + readColumns + " FROM {table} WHERE " + hasKey
 	readManySQL = "SELECT i.n, r.* FROM (SELECT " + inputKeys + ") i, " + rowOfInput
 )
 

@@ -13,6 +13,7 @@ type statement struct {
 	// statement that another client left behind a pooler is the same statement.
 	name        string
 	needsTuning bool // its plan is only sure to use the index under [tuning]
+	writes      bool // its commit waits for the standby, if there is one
 }
 
 func prepared(purpose, sql string) *statement {
@@ -23,6 +24,11 @@ func prepared(purpose, sql string) *statement {
 func indexed(purpose, sql string) *statement {
 	s := prepared(purpose, sql)
 	s.needsTuning = true
+	return s
+}
+
+func writing(s *statement) *statement {
+	s.writes = true
 	return s
 }
 
@@ -40,6 +46,7 @@ var tuning = []setting{
 	{"max_parallel_workers_per_gather", "0"},
 	{"plan_cache_mode", "force_generic_plan"},
 	{"lock_timeout", "2s"},
+	warningsOn,
 }
 
 // keepAlive has the server notice a vanished client, and free its locks, in half a minute.
@@ -80,7 +87,7 @@ func greetSQL(rls bool) string {
 // statements are those of one table.
 type statements struct {
 	greet, enter                      *statement // enter is nil without row-level security
-	readOne, readMany                 *statement
+	readOne, readMany, awaitStandby   *statement
 	insertOne, updateOne, commit      *statement
 	insertEach, updateEach, sweep     *statement
 	pageUp, pageDown                  *statement
@@ -95,11 +102,12 @@ func newStatements(quotedName string, rls bool) *statements {
 		greet:             &statement{sql: on(greetSQL(rls))},
 		readOne:           prepared("read", on(readOneSQL)),
 		readMany:          indexed("read", on(readManySQL)),
-		insertOne:         prepared("write", on(insertOneSQL)),
-		updateOne:         prepared("write", on(updateOneSQL)),
-		commit:            indexed("write", on(commitSQL)),
-		insertEach:        indexed("write", on(insertEachSQL)),
-		updateEach:        indexed("write", on(updateEachSQL)),
+		insertOne:         writing(prepared("write", on(insertOneSQL))),
+		updateOne:         writing(prepared("write", on(updateOneSQL))),
+		commit:            writing(indexed("write", on(commitSQL))),
+		insertEach:        writing(indexed("write", on(insertEachSQL))),
+		updateEach:        writing(indexed("write", on(updateEachSQL))),
+		awaitStandby:      writing(indexed("await", on(awaitStandbySQL))),
 		sweep:             indexed("sweep", on(sweepSQL)),
 		pageUp:            indexed("scan", on(pageSQL("id"))),
 		pageDown:          indexed("scan", on(pageSQL("id DESC"))),

@@ -38,6 +38,7 @@ var _ interface {
 	driver.Store
 	driver.Merger
 	driver.Grouper
+	driver.DurableReader
 	driver.Sweeper
 	driver.Pooler
 	driver.Admin
@@ -107,8 +108,12 @@ func (s *store) sendOn(ctx context.Context, c connection, steps []step) error {
 	if !greeted {
 		prelude = append(prelude, s.greet(c))
 	}
-	if !c.tuned && steps[len(steps)-1].needsTuning {
+	switch last := steps[len(steps)-1]; {
+	case c.tuned:
+	case last.needsTuning:
 		prelude = append(prelude, step{statement: tuneTransaction})
+	case last.writes:
+		prelude = append(prelude, step{statement: showWarnings})
 	}
 	if prelude != nil {
 		steps = slices.Concat(prelude, steps)

@@ -76,6 +76,7 @@ const (
 	acknowledged fate = "acknowledged"
 	unknown      fate = "unknown"
 	unavailable  fate = "unavailable"
+	ended        fate = "ended" // in any way; it is counted, and never recorded
 )
 
 // fateOf returns the error itself if it is none that a crash may cause.
@@ -113,6 +114,9 @@ func (l *ledger) record(w write, f fate) {
 func (l *ledger) count(f fate) int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	if f == ended {
+		return len(l.fates)
+	}
 	return l.counts[f]
 }
 

@@ -51,7 +51,7 @@ func (t table) rowsOf(ctx context.Context, items []*item, blind bool) ([]driver.
 		keys[i] = it.want.Key
 	}
 	if !blind {
-		return t.ReadRows(ctx, keys)
+		return t.ReadDurableRows(ctx, keys)
 	}
 	rows := make([]driver.Row, len(items))
 	for i := range rows {

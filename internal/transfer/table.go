@@ -23,6 +23,7 @@ const pageRows = 1024
 type core interface {
 	ValueLimit() int
 	ReadRows(ctx context.Context, keys []driver.Key) ([]driver.Row, error)
+	ReadDurableRows(ctx context.Context, keys []driver.Key) ([]driver.Row, error)
 	ScanRows(ctx context.Context, within driver.Range) ([]driver.Row, string, error)
 	WriteRows(ctx context.Context, swaps []driver.Swap) ([]driver.Result, error)
 	AdmitRow(row *driver.Row) error
