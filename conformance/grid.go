@@ -26,12 +26,12 @@ func gridOf(reports []Report) (rows []gridRow) {
 	return rows
 }
 
-// Summary counts the results, as in "150 passed, 1 failed, 2 n/a in 3.2s".
+// Summary counts the results, as in "partial run, 153 of 261 checks: 150 passed, 1 failed, 2 n/a in 3.2s".
 func (r Report) Summary() string {
-	summary := fmt.Sprintf("%d passed, %d failed, %d n/a in %v",
-		r.Count(Passed), r.Count(Failed), r.Count(NotApplicable), r.Elapsed.Round(100*time.Millisecond))
+	summary := fmt.Sprintf("%s: %d passed, %d failed, %d n/a in %v",
+		r.extent(), r.Count(Passed), r.Count(Failed), r.Count(NotApplicable), r.Elapsed.Round(100*time.Millisecond))
 	if r.Err != nil {
-		return "incomplete: " + summary
+		return summary + ", and an error"
 	}
 	return summary
 }

@@ -60,10 +60,14 @@ func junitSuiteOf(report Report) junitSuite {
 	suite := junitSuite{
 		Name: report.Name, Failures: report.Count(Failed), Skipped: report.Count(NotApplicable),
 		Time: seconds(report.Elapsed), Timestamp: report.Started.UTC().Format("2006-01-02T15:04:05"),
-		Properties: []junitProperty{{"server", report.Server}, {"faults", report.Faults}},
+		Properties: []junitProperty{{"server", report.Server}, {"faults", report.Faults}, {"extent", report.extent()}},
 	}
 	for _, result := range report.Results {
 		suite.Cases = append(suite.Cases, junitCaseOf(report.Name, result))
+	}
+	if report.Partial() { // as a case, since few viewers show properties
+		suite.Skipped++
+		suite.Cases = append(suite.Cases, junitCase{Name: "the other checks", Class: report.Name, Skipped: &junitMessage{Message: report.extent()}})
 	}
 	if report.Err != nil {
 		suite.Errors = 1

@@ -1,6 +1,9 @@
 package conformance
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // A Report is what the suite found on one target. It holds no secret.
 type Report struct {
@@ -31,8 +34,19 @@ const (
 	NotApplicable Status = "n/a" // the target lacks something optional that the check is about
 )
 
-// OK reports whether the suite finished and no check failed.
+// OK reports whether the suite finished and no check failed. The run may be [Report.Partial].
 func (r Report) OK() bool { return r.Err == nil && r.Count(Failed) == 0 }
+
+// Partial reports whether any of [Checks] has no result, because it was not chosen or the run stopped.
+func (r Report) Partial() bool { return len(r.Results) < len(Checks()) }
+
+// extent says how much of the suite ran.
+func (r Report) extent() string {
+	if r.Partial() {
+		return fmt.Sprintf("partial run, %d of %d checks", len(r.Results), len(Checks()))
+	}
+	return fmt.Sprintf("all %d checks", len(r.Results))
+}
 
 // Count returns how many checks ended with a status.
 func (r Report) Count(status Status) (n int) {

@@ -3,7 +3,9 @@ package conformance_test
 import (
 	"encoding/xml"
 	"errors"
+	"fmt"
 	"io"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -52,11 +54,11 @@ emulator:
        known bug: it folds case
   ERROR interrupted
 
-BACKEND   RESULT                                       FAULTS INJECTED IN  SERVER
-postgres  1 passed, 0 failed, 1 n/a in 1.5s            PostgreSQL wire     PostgreSQL 18
-emulator  incomplete: 0 passed, 1 failed, 0 n/a in 0s  -                   not named
+BACKEND   RESULT                                                                       FAULTS INJECTED IN  SERVER
+postgres  partial run, 2 of NNN checks: 1 passed, 0 failed, 1 n/a in 1.5s              PostgreSQL wire     PostgreSQL 18
+emulator  partial run, 1 of NNN checks: 0 passed, 1 failed, 0 n/a in 0s, and an error  -                   not named
 `
-	if diff := cmp.Diff(want, render(t, conformance.WriteTable, sampleReports()...)); diff != "" {
+	if diff := cmp.Diff(strings.ReplaceAll(want, "NNN", strconv.Itoa(len(conformance.Checks()))), render(t, conformance.WriteTable, sampleReports()...)); diff != "" {
 		t.Error(diff)
 	}
 }
@@ -76,7 +78,7 @@ func TestJUnit(t *testing.T) {
 	if err := xml.Unmarshal([]byte(render(t, conformance.WriteJUnit, sampleReports()...)), &got); err != nil {
 		t.Fatal(err)
 	}
-	want := []suite{{"postgres", 2, 0, 0, 1, nil}, {"emulator", 2, 1, 1, 0, []string{"got <script>\nknown bug: it folds case"}}}
+	want := []suite{{"postgres", 3, 0, 0, 2, nil}, {"emulator", 3, 1, 1, 1, []string{"got <script>\nknown bug: it folds case"}}}
 	if diff := cmp.Diff(want, got.Suites); diff != "" {
 		t.Error(diff)
 	}
@@ -85,11 +87,34 @@ func TestJUnit(t *testing.T) {
 func TestHTML(t *testing.T) {
 	page := render(t, conformance.WriteHTML, sampleReports()...)
 	wantText(t, page, "conformance: failed", "PostgreSQL 18", "got &lt;script&gt;", "it folds case", "interrupted", "no such extra",
-		`href="#1-keys%2ffirst"`, `id="1-keys/first"`)
+		`href="#1-keys%2ffirst"`, `id="1-keys/first"`, `<td class="bad" data-label="emulator">`)
 	for _, outside := range []string{"<script", "<link", "src=", "url(", "http"} {
 		if strings.Contains(page, outside) {
 			t.Errorf("the page holds %q", outside)
 		}
 	}
-	wantText(t, render(t, conformance.WriteHTML, sampleReports()[0]), "conformance: passed")
+}
+
+func TestAPartialRunSaysSoInEveryFormat(t *testing.T) {
+	report := conformance.Run(t.Context(), conformance.Target{URL: "memory:"}, topic("cost"))
+	want := fmt.Sprintf("%d of %d checks", len(report.Results), len(conformance.Checks()))
+	for _, write := range formats {
+		wantText(t, render(t, write, report), "partial run", want)
+	}
+	if page := render(t, conformance.WriteHTML, report); !report.OK() || strings.Contains(page, "conformance: passed") {
+		t.Errorf("OK is %v, and the page is:\n%s", report.OK(), page)
+	}
+}
+
+func TestAWholeRunIsNotCalledPartial(t *testing.T) {
+	report := conformance.Report{Name: "memory"}
+	for _, check := range conformance.Checks() {
+		report.Results = append(report.Results, conformance.Result{Check: check, Status: conformance.Passed})
+	}
+	for name, write := range formats {
+		if text := render(t, write, report); strings.Contains(text, "partial run") {
+			t.Errorf("%s:\n%s", name, text)
+		}
+	}
+	wantText(t, render(t, conformance.WriteHTML, report), "conformance: passed")
 }

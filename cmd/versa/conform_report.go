@@ -59,6 +59,9 @@ type jsonReport struct {
 	Server  string       `json:"server,omitempty"`
 	Faults  string       `json:"faultsInjectedIn,omitempty"`
 	OK      bool         `json:"ok"`
+	Partial bool         `json:"partial"`
+	Ran     int          `json:"checksRun"`
+	Total   int          `json:"checksInSuite"`
 	Error   string       `json:"error,omitempty"`
 	Checks  []jsonResult `json:"checks"`
 }
@@ -73,7 +76,10 @@ type jsonResult struct {
 }
 
 func jsonReportOf(report conformance.Report) jsonReport {
-	out := jsonReport{Backend: report.Name, Server: report.Server, Faults: report.Faults, OK: report.OK(), Checks: []jsonResult{}}
+	out := jsonReport{
+		Backend: report.Name, Server: report.Server, Faults: report.Faults, OK: report.OK(),
+		Partial: report.Partial(), Ran: len(report.Results), Total: len(conformance.Checks()), Checks: []jsonResult{},
+	}
 	if report.Err != nil {
 		out.Error = report.Err.Error()
 	}

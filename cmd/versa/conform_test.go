@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"database/sql"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -25,7 +26,8 @@ func TestConformReportsAndLeavesNoTrace(t *testing.T) {
 	for _, path := range []string{junit, page} {
 		outcome{t, string(must(os.ReadFile(path))), ""}.says("transient-error-after-applying")
 	}
-	call(t, exitOK, "conform", "--json", url, "--run", check).says(`"backend":"sqlite"`, `"ok":true`, `"status":"pass"`)
+	call(t, exitOK, "conform", "--json", url, "--run", check).says(`"backend":"sqlite"`, `"ok":true`, `"status":"pass"`,
+		fmt.Sprintf(`"partial":true,"checksRun":1,"checksInSuite":%d`, len(conformance.Checks())))
 
 	call(t, exitOK, "export", url).prints(before)
 	db := must(sql.Open("sqlite", strings.TrimPrefix(url, "sqlite:")))
