@@ -35,7 +35,7 @@ func openPool(ctx context.Context, config driver.Config) (*pool, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &pool{policy: sqlpolicy.Pool(config.Pool, config.Serverless), logger: config.Logger, serverless: config.Serverless}
+	p := &pool{policy: sqlpolicy.Pool(config.Pool, config.Serverless), logger: config.Logger, serverless: config.Serverless, limit: newServerLimit()}
 	p.configure(poolConfig)
 	if config.Password != nil {
 		poolConfig.BeforeConnect = func(ctx context.Context, c *pgx.ConnConfig) (err error) {
@@ -58,6 +58,7 @@ func borrowPool(borrowed *pgxpool.Pool, holdLimit time.Duration) *pool {
 		Pool:        borrowed,
 		policy:      sqlpolicy.Pool(driver.PoolPolicy{MaxOpen: int(config.MaxConns), HoldLimit: holdLimit}, false),
 		logger:      slog.Default(),
+		limit:       newServerLimit(),
 		borrowed:    true,
 		setUpByHook: config.AfterConnect != nil || config.ConnConfig.AfterConnect != nil,
 	}
@@ -76,7 +77,15 @@ func parseConfig(config driver.Config) (*pgxpool.Config, error) {
 			query.Set(name, value)
 		}
 	}
-	u := *config.URL
+	parsed, err := parseURL(*config.URL, query)
+	if err != nil || !hasRemoteHost(&parsed.ConnConfig.Config) || choosesSSLMode(config.Params) {
+		return parsed, err
+	}
+	query.Set("sslmode", "verify-full")
+	return parseURL(*config.URL, query)
+}
+
+func parseURL(u url.URL, query url.Values) (*pgxpool.Config, error) {
 	u.Path = cmp.Or(u.Path, "/")
 	u.RawQuery = strings.ReplaceAll(query.Encode(), "+", "%20") // to libpq a + is no space
 	parsed, err := pgxpool.ParseConfig(u.String())
@@ -99,6 +108,7 @@ func (p *pool) configure(config *pgxpool.Config) {
 		return nil
 	}
 	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, defaultConnectTimeout)
+	config.ConnConfig.RuntimeParams["client_encoding"] = "UTF8" // spares each request [connection.encodingSteps]
 	// For the caller's own SQL: one round trip, and no named statement for a pooler to lose.
 	config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
 }

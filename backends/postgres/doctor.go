@@ -57,6 +57,10 @@ var (
 		"add rls=true to the URL"}
 )
 
+// backupAdvice is needed because the policy binds the table's owner too.
+var backupAdvice = driver.Finding{Check: "backup", Detail: "row-level security hides every row from the owner's pg_dump, which may still succeed; " +
+	"to dump them all, run: PGOPTIONS='-c versa.scope=" + allNamespaces + "' pg_dump --enable-row-security"}
+
 func (s *store) Examine(ctx context.Context) (findings []driver.Finding, err error) {
 	err = s.onConnection(ctx, func(c connection) error {
 		found, err := s.survey(ctx, c)
@@ -67,6 +71,9 @@ func (s *store) Examine(ctx context.Context) (findings []driver.Finding, err err
 		var steps []step
 		for _, check := range s.checkups(found) {
 			steps = append(steps, s.checkupStep(check, &findings))
+		}
+		if found.hasPolicy {
+			findings = append(findings, backupAdvice)
 		}
 		return exchange(ctx, c.PgConn, nil, append(steps, s.poolerStep(c, &findings)))
 	})

@@ -1,7 +1,6 @@
 package postgres
 
 import (
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"slices"
@@ -35,6 +34,7 @@ const (
 	duplicateStatement   = "42P05"
 	duplicateSchema      = "42P06"
 	duplicateTable       = "42P07"
+	tooManyConnections   = "53300"
 	lockNotAvailable     = "55P03"
 )
 
@@ -108,22 +108,30 @@ func (s *store) securityMismatch() error {
 	return retry.Mark(fmt.Errorf(format, driver.ErrDenied, s.name), retry.Permanent)
 }
 
+// unmetLogins are pgx's words for a login that it will not make. It has no types for them.
+var unmetLogins = []string{
+	"channel binding required", "require_auth check failed", "sslcertmode check failed",
+	"server does not support SCRAM-SHA-256", "invalid SCRAM", "no GSSAPI provider",
+}
+
 // classifyConnect marks a failure to get a connection, on which nothing was sent.
 func classifyConnect(err error) error {
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	code, text := codeOf(err), err.Error()
-	fromPooler := func(phrases ...string) bool {
-		return code == protocolViolation && slices.ContainsFunc(phrases, func(p string) bool { return strings.Contains(text, p) })
+	says := func(phrases ...string) bool {
+		return slices.ContainsFunc(phrases, func(p string) bool { return strings.Contains(text, p) })
 	}
+	fromPooler := func(phrases ...string) bool { return code == protocolViolation && says(phrases...) }
 	switch {
-	case hasPrefix(code, "28", noPrivilege), fromPooler("authentication failed", "no such user"):
+	case hasPrefix(code, "28", noPrivilege), fromPooler("authentication failed", "no such user", "login rejected", "SSL required"):
 		return sqlpolicy.BadCredentials(err)
 	case code == unknownDatabase, fromPooler("no such database", "does not exist"):
 		return sqlpolicy.NoDatabase(err)
 	case hasPrefix(code, "22", "42"), fromPooler("unsupported startup parameter"):
 		return retry.Mark(fmt.Errorf("the server refuses a setting in the URL: %w", err), retry.Permanent)
-	case code == "" && (untrusted || strings.HasSuffix(text, "server refused TLS connection")):
-		return retry.Mark(fmt.Errorf("check the URL's sslmode and sslrootcert against the server: %w", err), retry.Permanent)
+	case says(unmetLogins...):
+		return retry.Mark(fmt.Errorf("%w: the server's way of logging in is not one that the URL allows or pgx knows: %w", driver.ErrDenied, err), retry.Permanent)
+	case code == "" && tlsRemedy(err) != "":
+		return retry.Mark(fmt.Errorf("%s: %w", tlsRemedy(err), err), retry.Permanent)
 	}
 	return retry.Mark(err, retry.NotApplied)
 }

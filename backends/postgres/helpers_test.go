@@ -25,11 +25,12 @@ var key = versa.Key{Partition: "p", ID: "k"}
 // which has no special rights, and keep their table in that schema.
 type rig struct {
 	*testing.T
-	name   string // of the schema and the role
-	server string // the administrator's URL
-	url    string
-	admin  *pgx.Conn
-	mu     sync.Mutex // guards admin
+	name     string // of the schema and the role
+	server   string // the administrator's URL
+	url      string
+	password string // the role's
+	admin    *pgx.Conn
+	mu       sync.Mutex // guards admin
 }
 
 func newRig(t *testing.T) *rig {
@@ -43,17 +44,17 @@ func newRigOn(t *testing.T, server string) *rig {
 	admin, err := pgx.Connect(t.Context(), server)
 	r.ok(err)
 	r.admin = admin
-	password := rand.Text()
+	r.password = rand.Text()
 	// Under the race detector, hashing passwords would take most of the tests' time.
 	r.exec("SELECT set_config(name, '16', false) FROM pg_settings WHERE name = 'scram_iterations'")
-	r.exec(`CREATE ROLE {name} LOGIN PASSWORD '` + password + `'; CREATE SCHEMA AUTHORIZATION {name};
+	r.exec(`CREATE ROLE {name} LOGIN PASSWORD '` + r.password + `'; CREATE SCHEMA AUTHORIZATION {name};
 		ALTER ROLE {name} SET search_path = {name}; SET search_path = {name}`)
 	t.Cleanup(func() {
 		r.killConnections()
 		r.exec("DROP SCHEMA {name} CASCADE; DROP OWNED BY {name}; DROP ROLE {name}")
 		admin.Close(context.Background())
 	})
-	r.url = edit(server, func(u *url.URL) { u.User = url.UserPassword(r.name, password) })
+	r.url = edit(server, func(u *url.URL) { u.User = url.UserPassword(r.name, r.password) })
 	return r
 }
 

@@ -30,6 +30,7 @@ type pool struct {
 
 	losses  atomic.Int64 // connections lost so far; each casts doubt on the others
 	orphans orphans
+	limit   *serverLimit
 
 	stopTending func()
 	tending     sync.WaitGroup
@@ -96,11 +97,11 @@ func (p *pool) wait(ctx context.Context) (*pgxpool.Conn, error) {
 	start := time.Now()
 	ctx, cancel := sqlpolicy.LimitWait(ctx, p.policy.WaitTimeout)
 	defer cancel()
-	pooled, err := p.Acquire(ctx)
+	pooled, err := p.limit.acquire(ctx, p.Pool)
 	switch {
 	case err == nil:
 		return pooled, nil
-	case !errors.Is(ctx.Err(), context.DeadlineExceeded):
+	case !errors.Is(ctx.Err(), context.DeadlineExceeded), isServerFull(err):
 		return nil, classifyConnect(err)
 	case int(p.Stat().AcquiredConns()) >= p.policy.MaxOpen:
 		return nil, sqlpolicy.PoolExhausted(p.policy.MaxOpen, time.Since(start).Round(time.Millisecond))
@@ -159,6 +160,7 @@ func (p *pool) release(c connection, err error) {
 		c.used = sqlpolicy.Now()
 		c.answered = c.used
 		c.pooled.Release()
+		p.limit.noteRelease()
 	}
 }
 

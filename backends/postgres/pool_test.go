@@ -9,6 +9,9 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
 	"github.com/versa-store/versa"
 	"github.com/versa-store/versa/backends/postgres"
 	"github.com/versa-store/versa/conformance/launch"
@@ -219,4 +222,42 @@ func TestACrowdOfServerlessInstancesTakesTurns(t *testing.T) {
 		return errOf(repo.Put(t.Context(), versa.Key{Partition: "p", ID: strconv.Itoa(i)}, []byte("1")))
 	})
 	want(r, "records", r.count("SELECT count(*) FROM records"), 200)
+}
+
+func TestCallsWaitForAnOpenConnectionWhenTheServerAllowsNoMore(t *testing.T) {
+	for _, pool := range []string{"own", "the caller's"} {
+		t.Run(pool, func(t *testing.T) {
+			r := newRig(t)
+			var dials atomic.Int64
+			once := versa.WithRetry(retry.Policy{MaxAttempts: 1, AttemptTimeout: time.Minute})
+			repo := r.open("merge=false&pool_wait_timeout=1m", once, versa.WithPassword(func(context.Context) (string, error) {
+				dials.Add(1)
+				return r.password, nil
+			}))
+			if pool != "own" {
+				r.ok(repo.Close())
+				r.killConnections()
+				var err error
+				repo, err = postgres.New(t.Context(), r.ownPool(func(c *pgxpool.Config) {
+					c.MaxConns = 10
+					c.BeforeConnect = func(context.Context, *pgx.ConnConfig) error { dials.Add(1); return nil }
+				}), postgres.Config{}, once)
+				r.ok(err)
+			}
+			r.put(repo, "1")
+			r.exec("ALTER ROLE {name} CONNECTION LIMIT 1")
+			start := time.Now()
+			r.together(32, func(int) (err error) {
+				for i := 0; i < 20 && err == nil; i++ {
+					_, err = repo.Get(t.Context(), key)
+				}
+				return err
+			})
+			if most := 32 + int64(time.Since(start).Seconds()); dials.Load() > most {
+				t.Errorf("they dialled %d times", dials.Load())
+			}
+			r.exec("ALTER ROLE {name} CONNECTION LIMIT -1")
+			r.fill(repo, 3) // the pool grows again
+		})
+	}
 }

@@ -2,6 +2,9 @@ package postgres_test
 
 import (
 	"context"
+	"os/exec"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/jackc/pgx/v5"
@@ -9,6 +12,8 @@ import (
 	"github.com/versa-store/versa"
 	"github.com/versa-store/versa/backends/postgres"
 	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/testenv"
+	"github.com/versa-store/versa/internal/testenv/install"
 )
 
 func TestThePolicyBindsTheTablesOwner(t *testing.T) {
@@ -63,4 +68,25 @@ func TestSecurityIsNeverQuietlyOffOrOn(t *testing.T) {
 	r.exec("ALTER ROLE {name} BYPASSRLS")
 	refuses(r.openURL(with(r.url, "rls=true")), "BYPASSRLS")
 	want(r, "rows", r.count("SELECT count(*) FROM records"), 0)
+}
+
+func TestTheDoctorsCommandDumpsEveryNamespace(t *testing.T) {
+	testenv.NeedsPrivateServers(t)
+	r := newRig(t)
+	repo := r.open("rls=true")
+	r.put(repo, `"of nobody"`)
+	r.put(repo.Namespace("acme"), `"of acme"`)
+	findings, err := versa.Driver(repo).(driver.Doctor).Examine(t.Context())
+	r.ok(err)
+	i := slices.IndexFunc(findings, func(f driver.Finding) bool { return f.Check == "backup" })
+	want(r, "whether there is advice on backups", i >= 0, true)
+	_, command, _ := strings.Cut(findings[i].Detail, "run: ")
+	programs, err := install.Bundle{Name: "postgres", Conda: []string{"postgresql=18"}}.Ensure(t.Context())
+	r.ok(err)
+	dump := exec.CommandContext(t.Context(), "sh", "-c", command+` --schema "$1" "$2"`, "sh", r.name, r.url)
+	dump.Env = []string{"PATH=" + programs.Path("bin")}
+	output, err := dump.CombinedOutput()
+	if text := string(output); err != nil || !strings.Contains(text, "of nobody") || !strings.Contains(text, "of acme") {
+		t.Errorf("%s: %v\n%s", command, err, text)
+	}
 }

@@ -59,6 +59,7 @@ var keepAlive = []setting{
 var (
 	tuneTransaction = prepared("tune", "SELECT "+setAll(tuning, true))
 	waitBriefly     = prepared("brief", "SELECT set_config('lock_timeout', '50ms', true)")
+	keepEncoding    = prepared("encoding", "SELECT set_config('client_encoding', current_setting('server_encoding'), true)")
 	// readCommitted lasts for one transaction, of which it must be the first statement.
 	readCommitted = prepared("isolate", "SET transaction_isolation = 'read committed'")
 )

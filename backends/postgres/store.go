@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"sync"
@@ -104,6 +105,7 @@ func (s *store) sendOn(ctx context.Context, c connection, steps []step) error {
 	if s.setIsolation.Load() {
 		prelude = append(prelude, step{statement: readCommitted})
 	}
+	prelude = append(prelude, c.encodingSteps()...)
 	greeted := c.greeted[s.id]
 	if !greeted {
 		prelude = append(prelude, s.greet(c))
@@ -141,4 +143,14 @@ func (s *store) greet(c connection) step {
 	return step{statement: s.sql.greet, args: a.values, row: func(fields [][]byte) {
 		c.direct = integer(fields[0]) == int64(c.PID())
 	}}
+}
+
+// encodingSteps keep the server from converting text, for the rest of the
+// transaction. It would do so even in the binary format. The server reports each
+// change of client_encoding, and a pooler passes that on.
+func (c connection) encodingSteps() []step {
+	if c.ParameterStatus("client_encoding") == cmp.Or(c.ParameterStatus("server_encoding"), "UTF8") {
+		return nil
+	}
+	return []step{{statement: keepEncoding}}
 }

@@ -68,7 +68,7 @@ func (t *transaction) begin(session Session, needsTable bool) error {
 		t.id, t.identity, schema = transactionID{integer(f[0]), slices.Clone(f[1])}, string(f[2]), string(f[3])
 		t.serializable = string(f[4]) == "serializable"
 	}}
-	steps := []step{{statement: &statement{sql: beginSQL}}, observed}
+	steps := slices.Concat([]step{{statement: &statement{sql: beginSQL}}}, t.conn.encodingSteps(), []step{observed})
 	if needsTable {
 		observed.args[0] = []byte(t.store.quotedName())
 		steps = append(steps, step{statement: t.store.sql.greet, args: [][]byte{nil}}) // only for its check of the table
@@ -203,7 +203,7 @@ func (t *transaction) mayHaveEnded(tag pgconn.CommandTag) bool {
 func (t *transaction) sendInside(ctx context.Context, build func() []step) error {
 	return t.use(func() error {
 		// The call may have been for another namespace than the caller's own SQL is in.
-		steps := t.enter(build(), t.namespace)
+		steps := t.enter(append(t.conn.encodingSteps(), build()...), t.namespace)
 		if err := exchange(ctx, t.conn.PgConn, nil, steps); err != nil {
 			return t.fail(t.classifyOwn(err))
 		}

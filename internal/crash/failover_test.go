@@ -16,6 +16,7 @@ import (
 	"github.com/versa-store/versa"
 	"github.com/versa-store/versa/backends/postgres"
 	"github.com/versa-store/versa/conformance/launch"
+	"github.com/versa-store/versa/conformance/proxy"
 	"github.com/versa-store/versa/internal/testenv"
 	"github.com/versa-store/versa/internal/transfer"
 	"github.com/versa-store/versa/retry"
@@ -270,5 +271,31 @@ func TestNothingSucceedsOnARowThatTheStandbyLacks(t *testing.T) {
 	}
 	if want := len(repos) * len(functions) * (len(repeatables) - 1); found != want {
 		t.Errorf("the standby has %d records, want %d", found, want)
+	}
+}
+
+func TestLostRepliesAreSettledWhileTheStandbyIsThere(t *testing.T) {
+	p := newPair(t)
+	u, err := url.Parse(p.primary.URL)
+	p.ok(err)
+	u.User = url.UserPassword("app", "app")
+	wire, err := proxy.Listen(u.String())
+	p.ok(err)
+	defer wire.Close()
+	repo, err := postgres.Open(t.Context(), wire.URL(), versa.WithRetry(patience))
+	p.ok(err)
+	defer repo.Close()
+	for _, action := range []proxy.Action{proxy.LoseReply, proxy.Duplicate} {
+		for name, call := range repeatables {
+			key := versa.Key{Partition: fmt.Sprint(action), ID: name}
+			wire.SetRule(proxy.Once(proxy.Write, proxy.Fault{Action: action}))
+			if err := errors.Join(call(t.Context(), repo, key), call(t.Context(), repo, key)); err != nil {
+				t.Errorf("%v: %v", key, err)
+			}
+		}
+	}
+	// DeleteAny finds nothing to write, and an import settles by its own means.
+	if settled, want := versa.StatsOf(repo).Settled, 2*(len(repeatables)-2); settled != int64(want) {
+		t.Errorf("%d writes were settled, want %d", settled, want)
 	}
 }
