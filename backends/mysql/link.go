@@ -12,7 +12,11 @@ import (
 	"github.com/versa-store/versa/retry"
 )
 
-const autocommitOff = "SET autocommit = 0"
+const (
+	autocommitOff = "SET autocommit = 0"
+	// sessionReadCommitted also holds for what follows a procedure's COMMIT.
+	sessionReadCommitted = "SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"
+)
 
 // A link is the connection of one session.
 type link struct {
@@ -21,10 +25,10 @@ type link struct {
 	own   *lease // the same connection, for Versa's statements
 	// lock is a named lock that it holds, by which it can be found and killed. Its
 	// id would not do: after a failover, that is somebody else's.
-	lock        string
-	ownsLevel   bool // the session has chosen its isolation level
-	seesRefusal bool // the next Read must show the latest rows, whatever that level
-	ranOpaque   bool // a statement such as CALL has run since Versa last wrote
+	lock       string
+	ownsLevel  bool // the session has chosen its isolation level
+	wasRefused bool // a write was, so the snapshot of that level is known to be out of date
+	ranOpaque  bool // a statement such as CALL has run since Versa last wrote
 }
 
 func killStatement(lock string) string { return "KILL CONNECTION IS_USED_LOCK('" + lock + "')" }
@@ -60,7 +64,7 @@ func (l *link) setupFailure(err error) error {
 
 // Begin turns autocommit off, so that nothing commits by itself after the server has rolled back.
 func (l *link) Begin(ctx context.Context) error {
-	statements := []string{readCommitted, autocommitOff, sqlstore.SetSavepoint}
+	statements := []string{sessionReadCommitted, autocommitOff, sqlstore.SetSavepoint}
 	if l.ownsLevel {
 		statements = statements[1:]
 	}
@@ -85,10 +89,12 @@ func (l *link) Commit(ctx context.Context) error {
 	return l.classify(sqlstore.Exec(ctx, l.own, commit))
 }
 
+// Read locks its rows once a snapshot is out of date, since only a locking read sees
+// past it. A call that lost a race would otherwise play again on the same old rows.
 func (l *link) Read(ctx context.Context, keys []driver.Key) ([]driver.Row, error) {
 	locking := ""
-	if l.seesRefusal {
-		locking, l.seesRefusal = waitForLocks, false
+	if l.ownsLevel && l.wasRefused {
+		locking = waitForLocks
 	}
 	rows, err := l.store.readMany(ctx, l.own, keys, locking)
 	return rows, l.classify(err)
@@ -101,7 +107,7 @@ func (l *link) Scan(ctx context.Context, r driver.Range) ([]driver.Row, string, 
 
 func (l *link) Write(ctx context.Context, swaps []driver.Swap) ([]driver.Result, error) {
 	err := l.write(ctx, swaps)
-	l.seesRefusal = l.ownsLevel && isRefusal(err)
+	l.wasRefused = l.wasRefused || isRefusal(err)
 	results, err := outcome(len(swaps), err)
 	return results, l.classify(err)
 }

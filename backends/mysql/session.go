@@ -61,11 +61,19 @@ func (r *Repository) InTx(ctx context.Context, session Session, fn func(ctx cont
 
 func (s *store) connector(session Session) sqlstore.Connector {
 	setup, invalid := session.statements()
-	_, mysqlName := session.Settings["transaction_isolation"]
-	_, mariaName := session.Settings["tx_isolation"]
 	return sqlstore.Connector{Invalid: invalid, Connect: func(ctx context.Context) (sqlstore.Link, error) {
-		return s.openLink(ctx, setup, mysqlName || mariaName)
+		return s.openLink(ctx, setup, session.setsIsolation())
 	}}
+}
+
+// setsIsolation knows MySQL's name and MariaDB's, in either case as the servers do.
+func (s Session) setsIsolation() bool {
+	for name := range s.Settings {
+		if strings.EqualFold(name, "transaction_isolation") || strings.EqualFold(name, "tx_isolation") {
+			return true
+		}
+	}
+	return false
 }
 
 var (

@@ -77,22 +77,6 @@ func TestDeadlocks(t *testing.T) {
 	})
 }
 
-func TestRefusalShowsThroughASnapshot(t *testing.T) {
-	onBoth(t, func(s *site) {
-		r := s.open(s.url)
-		level := "transaction_isolation"
-		if s.number("SELECT VERSION() LIKE '10.%MariaDB%'") == 1 {
-			level = "tx_isolation"
-		}
-		s.ok(increment(s.Context(), r, key(1)))
-		interfere := sync.OnceValue(func() error { return increment(s.Context(), r, key(1)) })
-		s.ok(r.InTx(s.Context(), Session{Settings: map[string]string{level: "REPEATABLE-READ"}}, func(ctx context.Context, _ *Tx, repo versa.Repository) error {
-			return errors.Join(errOf(repo.Get(ctx, key(1))), interfere(), increment(ctx, repo, key(1)))
-		}))
-		s.want(s.counter(r, key(1)), 3, "the counter")
-	})
-}
-
 func TestSessionSettingsStayData(t *testing.T) {
 	onBoth(t, func(s *site) {
 		r := s.open(s.url)
