@@ -1,6 +1,9 @@
 package versa
 
-import "errors"
+import (
+	"errors"
+	"time"
+)
 
 // A TxCollection is a [Collection] within one run of a [Transact] function. Its
 // methods are those of [Tx], and a failure to encode or decode dooms the run as
@@ -89,6 +92,9 @@ func (t TxCollection[T]) Upsert(id string, fn func(value *T) error, opts ...Writ
 
 // Delete removes whatever is there, or nothing.
 func (t TxCollection[T]) Delete(id string) error { return t.tx.Delete(t.collection.recordID(id)) }
+
+// Now is [Tx.Now].
+func (t TxCollection[T]) Now() time.Time { return t.tx.Now() }
 
 // A txWrite is one of the methods by which a Tx stores a value.
 type txWrite func(id string, value []byte, opts ...WriteOption) error

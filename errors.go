@@ -28,6 +28,13 @@ var (
 	// ErrTooLarge is returned for a key, value or commit past its limit. It is also an ErrInvalid.
 	ErrTooLarge error = &subKind{"too large", ErrInvalid}
 
+	// ErrKeyReused is returned when an idempotency key belongs to an earlier call of
+	// another kind, or on other records. That call was applied, and this one wrote
+	// nothing. If this one was meant as its repeat, the work is done, and a new key
+	// would do it twice. It is also an ErrInvalid.
+	ErrKeyReused error = &subKind{"an earlier call with this idempotency key was applied, so do not send it again under a new key; " +
+		"this call differs from it in kind or in the records that it names, and wrote nothing", ErrInvalid}
+
 	// ErrUnavailable is returned when a transient failure outlasted the retry
 	// policy, or lost races the contention timeout. Nothing was written.
 	ErrUnavailable = errors.New("the store is unavailable; try again later")
@@ -49,7 +56,8 @@ var (
 // kinds are the sentinels in order of precedence: an unknown outcome first, since
 // any other says that nothing was written, and a narrow kind before its wider one.
 var kinds = []error{
-	ErrOutcomeUnknown, ErrTooLarge, ErrInvalid, ErrClosed, ErrNoTable, ErrDenied, ErrUnavailable, ErrExists, ErrConflict, ErrNotFound, ErrDecode,
+	ErrOutcomeUnknown, ErrKeyReused, ErrTooLarge, ErrInvalid, ErrClosed, ErrNoTable, ErrDenied,
+	ErrUnavailable, ErrExists, ErrConflict, ErrNotFound, ErrDecode,
 }
 
 // kindOf returns the sentinel that err carries, or nil.

@@ -25,7 +25,8 @@ type receipt struct {
 // A receiptBody is what a receipt keeps.
 type receiptBody struct {
 	outcome
-	script script // of a Transact
+	script script        // of a Transact
+	now    driver.Micros // what its Tx.Now returned
 }
 
 // A storedReceipt is the first element of a receipt's value. The second, if
@@ -37,6 +38,7 @@ type storedReceipt struct {
 	UpdatedAt driver.Micros `json:"updatedAt,omitempty"`
 	ExpiresAt driver.Micros `json:"expiresAt,omitempty"`
 	Script    script        `json:"script,omitempty"`
+	Now       driver.Micros `json:"now,omitempty"`
 }
 
 // expectReceipt makes the call idempotent, if there is an idempotency key. ops are what it is known to do.
@@ -92,7 +94,7 @@ func (c *call) receiptSwap(body receiptBody) (driver.Swap, error) {
 	}
 	rec := body.Record
 	text, err := json.Marshal([]storedReceipt{{
-		Call: c.receipt.call, Versions: body.Versions, Script: body.script,
+		Call: c.receipt.call, Versions: body.Versions, Script: body.script, Now: body.now,
 		Version: rec.Version, UpdatedAt: driver.MicrosOf(rec.UpdatedAt), ExpiresAt: driver.MicrosOf(rec.ExpiresAt),
 	}})
 	if err != nil {
@@ -106,8 +108,6 @@ func (c *call) receiptSwap(body receiptBody) (driver.Swap, error) {
 	return c.swap(b, document{text, true}, driver.MicrosOf(now.Add(c.idempotencyTTL)), now), nil
 }
 
-var errKeyReused = invalidf("the idempotency key was used before, on other records or for another kind of call; give each request its own")
-
 // open returns what a live receipt keeps, if this call repeats the one that wrote it.
 func (r *receipt) open() (receiptBody, error) {
 	var stored storedReceipt
@@ -115,13 +115,13 @@ func (r *receipt) open() (receiptBody, error) {
 		return receiptBody{}, failure(nil, fmt.Errorf("the idempotency key's receipt is damaged: %w", err))
 	}
 	if stored.Call != r.call {
-		return receiptBody{}, errKeyReused
+		return receiptBody{}, failure(ErrKeyReused, nil)
 	}
 	rec := Record{Version: stored.Version, UpdatedAt: stored.UpdatedAt.Time(), ExpiresAt: stored.ExpiresAt.Time()}
 	if value := gjson.GetBytes(r.row.Value, "1"); value.Exists() {
 		rec.Value = []byte(value.Raw)
 	}
-	return receiptBody{outcome{stored.Versions, rec}, stored.Script}, nil
+	return receiptBody{outcome{stored.Versions, rec}, stored.Script, stored.Now}, nil
 }
 
 // replay returns the first call's result. A Record in it has no Key.

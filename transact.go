@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/versa-store/versa/driver"
 )
@@ -19,9 +20,9 @@ import (
 //
 // With an [IdempotencyKey], a repeated call writes nothing and returns nil. It
 // runs fn once more, on the values that the first call read, only to see that
-// it names the same records: if not, the result is ErrInvalid. So choose new
-// IDs before the call, or derive them from the idempotency key. Values past the
-// first 64 KiB are not kept, so there fn sees today's.
+// it names the same records: if not, the result is [ErrKeyReused]. So choose
+// new IDs before the call, or derive them from the idempotency key or [Tx.Now].
+// Values past the first 64 KiB are not kept, so there fn sees today's.
 func Transact(ctx context.Context, r Repository, partition string, fn func(tx *Tx) error, opts ...WriteOption) error {
 	return r.view().do(ctx, OpTransact, Key{Partition: partition}, func(c *call) error {
 		options := gatherWriteOptions(opts)
@@ -36,7 +37,7 @@ func Transact(ctx context.Context, r Repository, partition string, fn func(tx *T
 		}
 		c.expectReceipt(options.idempotencyKey, nil)
 		return c.contend(func(*lostRace) error {
-			tx := &Tx{call: c, expiry: options.expiry, entries: map[string]*txEntry{}}
+			tx := &Tx{call: c, now: driver.MicrosOf(c.now()), expiry: options.expiry, entries: map[string]*txEntry{}}
 			return tx.round(fn)
 		})
 	})
@@ -47,7 +48,8 @@ func Transact(ctx context.Context, r Repository, partition string, fn func(tx *T
 type Tx struct {
 	mu      sync.Mutex
 	call    *call
-	expiry  expiry // for writes that give none
+	now     driver.Micros // set before the function runs
+	expiry  expiry        // for writes that give none
 	entries map[string]*txEntry
 	order   []*txEntry
 	replay  *replay // in a repeated call, where reads come from
@@ -140,6 +142,11 @@ func (tx *Tx) Delete(id string) error {
 
 // Partition returns the partition that the transaction works in.
 func (tx *Tx) Partition() string { return tx.call.Key.Partition }
+
+// Now returns the time at which this run of the function began, by the repository's
+// clock, in UTC and to the microsecond. In a repeat under an [IdempotencyKey] it
+// returns what it did in the run that was committed, so it is safe to put in an ID.
+func (tx *Tx) Now() time.Time { return tx.now.Time() }
 
 // do runs one step. Any failure but an answer about the record dooms the run,
 // so that a function which ignores it cannot commit half of its work.

@@ -114,7 +114,7 @@ func (tx *Tx) commit() error {
 	}
 	var body receiptBody
 	if c.receipt != nil {
-		body.script = scriptOf(tx.order)
+		body.script, body.now = scriptOf(tx.order), tx.now
 	}
 	err := c.write(swaps, body)
 	if isLostRace(err) {

@@ -1,6 +1,11 @@
 package versa
 
-import "github.com/versa-store/versa/driver"
+import (
+	"cmp"
+	"errors"
+
+	"github.com/versa-store/versa/driver"
+)
 
 // maxScriptBytes bounds the values that a script keeps.
 const maxScriptBytes = 64 << 10
@@ -41,6 +46,8 @@ type replay struct {
 	err     error // why a value could not be read
 }
 
+var errOtherRecords = failure(ErrKeyReused, errors.New("a function names the same records again only if its IDs hold nothing random, and no time but Tx.Now"))
+
 // checkRepeat tells a true repeat of the call that left the receipt from a reuse
 // of its key. A repeat names only the same records, and if it runs to its end on
 // the same values, does the same to each.
@@ -50,14 +57,15 @@ func (tx *Tx) checkRepeat(fn func(*Tx) error) error {
 		return err
 	}
 	tx.replay = &replay{script: body.script}
+	tx.now = cmp.Or(body.now, tx.call.receipt.row.UpdatedAt) // not every stored receipt has the time
 	exact := tx.run(fn) == nil && !tx.replay.strayed
 	for _, e := range tx.order {
 		if step, named := body.script[digest(e.id)]; !named || (exact && step.Effect != e.effect) {
-			return errKeyReused
+			return errOtherRecords
 		}
 	}
 	if exact && len(tx.order) != len(body.script) {
-		return errKeyReused
+		return errOtherRecords
 	}
 	return tx.replay.err
 }

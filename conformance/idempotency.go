@@ -19,6 +19,8 @@ var idempotencyChecks = []Check{
 	{"idempotency/failure-leaves-no-receipt", 10, failureLeavesNoReceipt},
 	{"idempotency/reuse-is-invalid", 10, idempotencyKeyReuseIsInvalid},
 	{"idempotency/reuse-beyond-a-large-record-is-invalid", 10, reuseBeyondALargeRecordIsInvalid},
+	{"idempotency/repeat-sees-the-first-calls-time", 10, repeatSeesTheFirstCallsTime},
+	{"idempotency/repeat-with-new-ids-is-a-reuse", 10, repeatWithNewIDsIsAReuse},
 	{"idempotency/scoped-to-a-partition", 10, idempotencyKeysAreScopedToAPartition},
 	{"idempotency/receipts-are-out-of-sight", 10, receiptsAreOutOfSight},
 	{"idempotency/lasts-15-days", 10, idempotencyKeysLast15Days},
@@ -108,6 +110,11 @@ func failureLeavesNoReceipt(e *env) {
 	e.wantRecord(key, `2`, must(e.repo.Create(e.ctx, key, number(2), once)))
 }
 
+func wantKeyReused(err error) {
+	wantErr(err, versa.ErrKeyReused)
+	wantErr(err, versa.ErrInvalid)
+}
+
 func idempotencyKeyReuseIsInvalid(e *env) {
 	forEachMethod(writingMethods, func(m method) {
 		c := e.callFor(m, e.repo)
@@ -115,10 +122,10 @@ func idempotencyKeyReuseIsInvalid(e *env) {
 		must(m.do(c))
 		elsewhere := e.callOn(e.repo, "not "+c.key.ID)
 		elsewhere.opts, c.version = c.opts, elsewhere.version
-		about("on another record", func() { wantErr(errOf(m.do(elsewhere)), versa.ErrInvalid) })
+		about("on another record", func() { wantKeyReused(errOf(m.do(elsewhere))) })
 		e.wantRecord(elsewhere.key, `1`, elsewhere.version)
 		others := slices.DeleteFunc(slices.Clone(writingMethods), func(other method) bool { return other.op == m.op })
-		about("reused by", func() { c.wantErrFromEach(others, versa.ErrInvalid) })
+		about("reused by", func() { c.wantErrFromEach(others, versa.ErrKeyReused) })
 	})
 }
 
@@ -134,8 +141,36 @@ func reuseBeyondALargeRecordIsInvalid(e *env) {
 		}
 	}
 	ok(e.transact(readThenPut("b"), once))
-	wantErr(e.transact(readThenPut("c"), once), versa.ErrInvalid)
+	wantKeyReused(e.transact(readThenPut("c"), once))
 	e.wantAbsent(e.key("c"))
+}
+
+func eventID(at time.Time) string { return "event/" + at.Format(time.RFC3339Nano) }
+
+// The repeat comes an hour later, and from another repository.
+func repeatSeesTheFirstCallsTime(e *env) {
+	other, clock := e.openWithClock()
+	clock.advance(time.Hour)
+	var seen []time.Time
+	logEvent := func(tx *versa.Tx) error {
+		seen = append(seen, tx.Now())
+		return tx.Create(eventID(tx.Now()), number(1))
+	}
+	ok(e.transact(logEvent, once))
+	ok(versa.Transact(e.ctx, other, e.partition, logEvent, once))
+	equal(len(seen), 2, "runs")
+	equal(seen[1], seen[0], "the time that the repeat saw")
+	e.wantListed(versa.Query{}, eventID(seen[0]))
+}
+
+func repeatWithNewIDsIsAReuse(e *env) {
+	clock := e.useClock()
+	logEvent := func(tx *versa.Tx) error { return tx.Create(eventID(clock.now()), number(1)) }
+	first := eventID(clock.now())
+	ok(e.transact(logEvent, once))
+	clock.advance(time.Second)
+	wantKeyReused(e.transact(logEvent, once))
+	e.wantListed(versa.Query{}, first)
 }
 
 func idempotencyKeysAreScopedToAPartition(e *env) {

@@ -3,6 +3,7 @@ package conformance
 import (
 	"errors"
 	"math/rand/v2"
+	"time"
 
 	"github.com/versa-store/versa"
 )
@@ -15,6 +16,7 @@ var transactChecks = []Check{
 	{"transact/read-only-is-consistent", 8, readOnlyTransactIsConsistent},
 	{"transact/lasting-failure-returns-at-once", 8, lastingFailureReturnsAtOnce},
 	{"transact/ignored-failure-commits-nothing", 8, ignoredFailureCommitsNothing},
+	{"transact/time-stands-still-within-a-run", 8, timeStandsStillWithinARun},
 	{"transact/most-records-fit", 8, inOwnTable(mostRecordsFitATransact)},
 	{"transact/16-writers-keep-the-total", 8, writersKeepTheTotal},
 }
@@ -51,6 +53,24 @@ func transactSeesItsOwnWrites(e *env) {
 	}))
 	e.wantListed(versa.Query{}, "a", "c")
 	wantValues(e.list(e.repo, versa.Query{}), []string{`1`, `3`})
+}
+
+// The first run loses a race, and the second starts a minute later.
+func timeStandsStillWithinARun(e *env) {
+	clock := e.useClock()
+	key, _ := e.create("a", `1`)
+	runs := 0
+	ok(e.transact(func(tx *versa.Tx) error {
+		start := clock.now()
+		must(tx.Get(key.ID))
+		clock.advance(time.Minute)
+		equal(tx.Now(), start.UTC(), "the time of the run")
+		if runs++; runs == 1 {
+			must(e.repo.Put(e.ctx, key, number(2)))
+		}
+		return tx.Put(key.ID, number(3))
+	}))
+	equal(runs, 2, "runs")
 }
 
 // copyDespiteRival copies a to b, while a rival writes 7 to a after the first read.

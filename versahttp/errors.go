@@ -45,6 +45,7 @@ var statuses = []struct {
 	{versa.ErrExists, http.StatusConflict},
 	{versa.ErrConflict, http.StatusConflict},
 	{versa.ErrTooLarge, http.StatusRequestEntityTooLarge},
+	{versa.ErrKeyReused, http.StatusBadRequest},
 	{versa.ErrInvalid, http.StatusBadRequest},
 	{versa.ErrUnavailable, http.StatusServiceUnavailable},
 }
@@ -107,7 +108,7 @@ func detail(err error, status int, kind error) string {
 	if kind == nil {
 		return ""
 	}
-	if status >= http.StatusInternalServerError {
+	if status >= http.StatusInternalServerError || errors.Is(kind, versa.ErrKeyReused) {
 		return kind.Error()
 	}
 	if own, ok := errors.AsType[*refusal](err); ok {

@@ -47,9 +47,6 @@ func serveGet(w http.ResponseWriter, r *http.Request, repo versa.Repository, key
 	return nil
 }
 
-// errKeyReused tells apart a PUT and a DELETE, which to the repository are both an Update.
-var errKeyReused = badRequest("the idempotency key was used before, with another method; give each request its own")
-
 func servePut(w http.ResponseWriter, r *http.Request, repo versa.Repository, key versa.Key) error {
 	body, err := readJSON(w, r)
 	if err != nil {
@@ -62,7 +59,7 @@ func servePut(w http.ResponseWriter, r *http.Request, repo versa.Repository, key
 		return err
 	}
 	if rec.Value == nil {
-		return errKeyReused
+		return versa.ErrKeyReused // by a DELETE, which to the repository is an Update too
 	}
 	status := http.StatusOK
 	if _, replaces := field(r, "If-Match"); !replaces {
@@ -84,7 +81,7 @@ func serveDelete(w http.ResponseWriter, r *http.Request, repo versa.Repository, 
 		return err
 	}
 	if rec.Value != nil {
-		return errKeyReused
+		return versa.ErrKeyReused // by a PUT
 	}
 	w.WriteHeader(http.StatusNoContent)
 	return nil

@@ -109,6 +109,18 @@ func TestARepeatGetsTheFirstAnswer(t *testing.T) {
 	}
 }
 
+func TestAReusedKeyIsToldThatItsFirstRequestWasApplied(t *testing.T) {
+	repo := versatest.New(t)
+	serve(repo, request("PUT", "1", "If-None-Match: *", "Idempotency-Key: method"))
+	must(repo.Put(t.Context(), versa.Key{Partition: key.Partition, ID: "other"}, []byte("1"), versa.IdempotencyKey("record")))
+	for _, reused := range []string{"method", "record"} {
+		w := serve(repo, request("DELETE", "", "If-Match: *", "Idempotency-Key: "+reused))
+		if w.Code != 400 || !strings.Contains(w.Body.String(), `"detail":"`+versa.ErrKeyReused.Error()+`"`) {
+			t.Errorf("with another %s: got %d %s", reused, w.Code, w.Body)
+		}
+	}
+}
+
 // A laggingStore shows no row until a write has reached it.
 type laggingStore struct {
 	driver.Store

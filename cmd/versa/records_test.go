@@ -32,6 +32,7 @@ func TestALifeOfOneRecord(t *testing.T) {
 
 	version := feed(t, "4", exitOK, "put", "p", "a", "--idempotency-key", "event").stdout
 	feed(t, "4", exitOK, "put", "p", "a", "--idempotency-key", "event").prints(version)
+	feed(t, "4", exitUsage, "put", "p", "b", "--idempotency-key", "event").says("earlier call", "was applied")
 }
 
 func TestPutTakesTheLargestValueAndRefusesBadOnes(t *testing.T) {
