@@ -34,6 +34,7 @@ const (
 
 // An Interceptor wraps each call, each attempt, or both. A function must call
 // next once, or return an error in its place. It must not change what it is shown.
+// It takes effect once [Open] has returned, and so does not see the table's creation.
 type Interceptor struct {
 	Call func(ctx context.Context, call *Call, next func(context.Context) error) error
 	// Attempt's error is treated as a backend's would be: see [retry.Mark].
