@@ -63,7 +63,7 @@ func (r *repository) List(ctx context.Context, q Query, opts ...ReadOption) (pag
 // A listing fills one page.
 type listing struct {
 	driver.Range
-	call  *call
+	scanner
 	tests []filter.Test
 	query string // the digest that its cursors are tied to
 	size  int
@@ -79,8 +79,11 @@ func (c *call) newListing(q *Query, eventual bool) (*listing, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &listing{Range: q.bounds(c.namespace), call: c, tests: tests, size: min(cmp.Or(q.PageSize, defaultPageSize), maxPageSize)}
+	l := &listing{Range: q.bounds(c.namespace), scanner: scanner{call: c}, tests: tests, size: min(cmp.Or(q.PageSize, defaultPageSize), maxPageSize)}
 	l.LiveAt, l.Where, l.Eventual = driver.MicrosOf(c.now()), filter.Conditions(tests), eventual
+	if c.limits.Metered {
+		l.Where = filter.MeteredConditions(tests)
+	}
 	l.Phrase, l.query = filter.Phrase(l.Where), l.digest()
 	if q.Cursor != "" {
 		return l, l.resume(q.Cursor)
@@ -131,7 +134,7 @@ func (l *listing) add(row *driver.Row, of int) {
 // fillInOrder looks one match past the page, so that the last page has no Next.
 func (l *listing) fillInOrder() error {
 	for l.Limit = min(l.size+1, maxScanRows); ; {
-		got, err := l.call.scan(l.Range)
+		got, err := l.step(&l.Range)
 		if err != nil {
 			return err
 		}
@@ -167,7 +170,7 @@ func (l *listing) aim(missing, found int) {
 // backend's token says where that is. So a scan that finds too many is repeated, shorter.
 func (l *listing) fillAcrossPartitions() error {
 	for l.Limit = min(l.size, maxScanRows); ; {
-		got, err := l.call.scan(l.Range)
+		got, err := l.step(&l.Range)
 		if err != nil {
 			return err
 		}

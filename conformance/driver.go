@@ -25,6 +25,7 @@ var driverChecks = []Check{
 	{"driver/largest-write-each-fits", 0, largestWriteEachFits},
 	{"driver/scan-covers-all-namespaces", 0, inOwnTable(scanCoversAllNamespaces)},
 	{"driver/scan-refuses-a-made-up-token", 9, scanRefusesAMadeUpToken},
+	{"driver/scan-resumes-with-a-lighter-step", 9, inOwnTable(scanResumesWithALighterStep)},
 	{"driver/sweep-keeps-to-its-limit", 7, inOwnTable(sweepKeepsToItsLimit)},
 	{"driver/create-and-drop-can-be-repeated", 0, inOwnTable(createAndDropCanBeRepeated)},
 }
@@ -311,6 +312,27 @@ func scanRefusesAMadeUpToken(e *env) {
 		_, _, err := e.store().Scan(e.ctx, r)
 		require(errors.Is(err, driver.ErrBadToken), "got the error <%v>, want driver.ErrBadToken", err)
 		equal(retry.ClassOf(err), retry.Permanent, "the error's class")
+	}
+}
+
+// After a step fails, the core keeps its token, lowers its limit and, unless the store is metered, drops its conditions.
+func scanResumesWithALighterStep(e *env) {
+	ids := numberedIDs(5)
+	for _, id := range ids {
+		e.insertRow(sampleRow(e.rowKey(id)))
+	}
+	for _, r := range []driver.Range{{Partition: e.partition}, {AllPartitions: true}} {
+		r.Namespace, r.Limit, r.Where = e.namespace, 3, []driver.Condition{{Path: []string{"a"}, Operator: driver.Exists}}
+		first, next, err := e.store().Scan(e.ctx, r)
+		ok(err)
+		if r.Token = next; !e.store().Limits().Metered {
+			r.Where = nil
+		}
+		var got []string
+		for _, row := range append(first, e.scanAll(r)...) {
+			got = append(got, row.Key.ID)
+		}
+		equalLists(sorted(got), ids, "the IDs scanned")
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/versa-store/versa"
+	"github.com/versa-store/versa/driver"
 )
 
 var filterChecks = []Check{
@@ -23,6 +24,7 @@ var filterChecks = []Check{
 	{"filters/any-member-can-be-named", 9, anyMemberCanBeNamed},
 	{"filters/names-and-operands-stay-data", 9, namesAndOperandsStayData},
 	{"filters/odd-documents-are-found", 9, oddDocumentsAreFound},
+	{"filters/large-documents-are-judged", 9, largeDocumentsAreJudged},
 	{"filters/long-ones-fit", 9, longFiltersFit},
 	{"filters/bad-ones-are-invalid", 9, badFiltersAreInvalid},
 	{"filters/agree-with-the-evaluator", 9, inOwnTable(filtersAgreeWithTheEvaluator)},
@@ -180,6 +182,14 @@ func oddDocumentsAreFound(e *env) {
 	e.wantMatches("f", "=", 1, "a b c d e f g h")
 }
 
+// A server may pass these without parsing them.
+func largeDocumentsAreJudged(e *env) {
+	pad := `,"pad":"` + strings.Repeat("x", driver.MaxParsedBytes) + `"`
+	e.createFields(`1`+pad, `2`+pad, `"gold"`+pad, `["gold"]`+pad, `1`)
+	e.wantMatches("f", "=", 1, "a e")
+	e.wantMatches("f", "=", "gold", "c")
+}
+
 func longFiltersFit(e *env) {
 	long := strings.Repeat("<", 20_000)
 	e.createFields(`899`, `4999`, `5000`, `"`+long+`"`)
@@ -187,6 +197,7 @@ func longFiltersFit(e *env) {
 	for i := range numbers {
 		numbers[i] = i
 	}
+	e.wantMatches("f", "in", numbers[868:900], "a")
 	e.wantMatches("f", "in", numbers[:900], "a")
 	e.wantMatches("f", "in", numbers, "a b")
 	e.wantMatches("f", "=", long, "d")

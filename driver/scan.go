@@ -3,6 +3,10 @@ package driver
 // MaxScanBytes is the size of values after which a Scan should stop early, to bound memory.
 const MaxScanBytes = 4 << 20
 
+// MaxParsedBytes is the size of value above which a store that must parse it to test
+// a [Condition] should let it pass instead. Sending it takes a fraction of the time.
+const MaxParsedBytes = 8 << 10
+
 // A Range selects rows for [Store.Scan]. Within one partition they come in the
 // order of their IDs; across partitions, in any order that a Token can resume.
 type Range struct {
@@ -14,15 +18,16 @@ type Range struct {
 	From, To      string // From <= ID < To, as bytes; empty: open. UTF-8 without NUL, up to 324 bytes; From < To.
 	Descending    bool   // only within one partition
 	Limit         int    // at least 1
-	// Token is the next of an earlier Scan whose Range differed at most in
-	// Limit, LiveAt and Eventual. It has passed through a user's hands: it stays
-	// data, and cannot reach outside the Range.
+	// Token is the next of an earlier Scan whose Range differed at most in Limit,
+	// LiveAt, Eventual and, unless the Store is Metered, Where and Phrase. It has passed
+	// through a user's hands: it stays data, and cannot reach outside the Range.
 	Token string
 
 	// The rest are hints. A Store may ignore any of them, since the core tests each row again.
+	// Where has up to 3 conditions, 32 operands and 8 KiB in all; for a Metered Store, 32, 1,000 and 64 KiB.
 
 	LiveAt   Micros      // if set, tombstones and rows expired by then are not wanted
-	Where    []Condition // rows that fail one are not wanted; an Irregular row passes them all. Up to 1,000 operands and 64 KiB in all.
+	Where    []Condition // rows that fail one are not wanted; an Irregular row passes them all.
 	Phrase   string      // if set, a value with neither this text nor a \u in it fails Where, and need not be parsed
 	Eventual bool        // stale rows will do
 }

@@ -9,13 +9,10 @@ import (
 	"github.com/versa-store/versa/driver"
 )
 
-// maxConditions keeps a query's text small. More would hardly narrow the rows further.
-const maxConditions = 32
-
 // filter narrows q to the documents that may pass all conditions. One in base64 always may.
 func (q *query) filter(conditions []driver.Condition) {
 	var tests []string
-	for _, c := range conditions[:min(len(conditions), maxConditions)] {
+	for _, c := range conditions {
 		tests = append(tests, q.test(c))
 	}
 	if tests != nil {

@@ -24,12 +24,23 @@ func condition(c driver.Condition) string {
 	case driver.Contains:
 		return f.contains(c.Operands[0])
 	}
-	return sqlstore.AnyType(c.Operands, func(t driver.Type, operands []driver.Operand) string {
+	return sqlstore.AnyType(numbersAndText(c.Operands), func(t driver.Type, operands []driver.Operand) string {
 		if t == driver.Number {
 			return f.number().Test(c.Operator, operands)
 		}
 		return sqlstore.Compare(f.text(), c.Operator, operands, sqlstore.Bytes) + " OR " + f.holds(`\u`)
 	})
+}
+
+// numbersAndText makes strings of null, true and false. All are compared as text, and so can share one parse of the value.
+func numbersAndText(operands []driver.Operand) []driver.Operand {
+	operands = slices.Clone(operands)
+	for i := range operands {
+		if operands[i].Type != driver.Number {
+			operands[i].Type = driver.String
+		}
+	}
+	return operands
 }
 
 func utf8Literal(s string) string { return "_utf8mb4 " + sqlstore.Bytes(s) }

@@ -42,6 +42,7 @@ func scanSQL(stretch, order string) string {
 			WHEN $8::bigint > 0 AND (value IS NULL OR expires_at BETWEEN 1 AND $8::bigint) THEN false
 			WHEN irregular OR $11::jsonpath IS NULL THEN true
 			WHEN `+lacksPhrase+` THEN false
+			WHEN octet_length(value) > %[4]d THEN true
 			ELSE `+matchesFilter+` END AS wanted
 		FROM (
 			SELECT `+keyColumns+`, `+stateColumns+`,
@@ -52,7 +53,7 @@ func scanSQL(stretch, order string) string {
 		) walked
 		WHERE bytes - coalesce(octet_length(value), 0) < %[3]d ORDER BY %[2]s OFFSET 0
 	) examined
-	WHERE wanted OR last ORDER BY %[2]s LIMIT $10::bigint`, stretch, order, driver.MaxScanBytes)
+	WHERE wanted OR last ORDER BY %[2]s LIMIT $10::bigint`, stretch, order, driver.MaxScanBytes, driver.MaxParsedBytes)
 }
 
 // pageSQL returns the next $6 rows of a partition, with no value longer than $7.

@@ -3,6 +3,7 @@ package filter
 import (
 	"encoding/json"
 	"math"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -114,11 +115,47 @@ func TestDateBoundsAdmitEveryTimeZone(t *testing.T) {
 
 func TestAwkwardFiltersAreLoosenedOrKeptBack(t *testing.T) {
 	quoted, _ := Compile(`a"b`, "=", 1)
-	long, _ := Compile("a", "in", make([]int, maxOperands+1))
+	unnamed, _ := Compile(`.a.""`, "=", 1)
 	nul, _ := Compile("a", "=", "\x00")
-	if got := Conditions([]Test{quoted, long, nul}); len(got) != 1 || got[0].Operator != driver.Exists {
+	if got := Conditions([]Test{quoted, unnamed, nul}); len(got) != 1 || got[0].Operator != driver.Exists {
 		t.Errorf("pushed down %v", got)
 	}
+}
+
+func TestConditionsKeepToTheBudget(t *testing.T) {
+	where := func(field, operator string, operand any) Test {
+		test, err := Compile(field, operator, operand)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return test
+	}
+	in := func(field string, n int) Test { return where(field, "in", make([]int, n)) }
+	for name, c := range map[string]struct {
+		tests         []Test
+		want, metered string // the initials of the fields pushed down
+	}{
+		"a short list":       {[]Test{in("a", 32)}, "a", "a"},
+		"a long list":        {[]Test{in("a", 33), in("b", 1)}, "b", "ab"},
+		"a very long list":   {[]Test{in("a", 1001), in("b", 1)}, "b", "b"},
+		"several lists":      {[]Test{in("a", 20), in("b", 20), in("c", 12)}, "ac", "abc"},
+		"a long operand":     {[]Test{where("a", ">", strings.Repeat("x", 9000))}, "", "a"},
+		"a long name":        {[]Test{where("a"+strings.Repeat("x", 9000), "exists", true)}, "", "a"},
+		"a deep path":        {[]Test{in(strings.Repeat("a.", maxPath)+"a", 1)}, "", ""},
+		"many filters":       {slices.Repeat([]Test{in("a", 1)}, 64), "aaa", strings.Repeat("a", 32)},
+		"the narrowest kept": {[]Test{where("a", "!=", nil), where("b", ">", 1), where("c", "<", 1), where("d", "=", 1)}, "dbc", "abcd"},
+	} {
+		if got, metered := initials(Conditions(c.tests)), initials(MeteredConditions(c.tests)); got != c.want || metered != c.metered {
+			t.Errorf("%s: pushed down %q and %q, want %q and %q", name, got, metered, c.want, c.metered)
+		}
+	}
+}
+
+func initials(conditions []driver.Condition) (text string) {
+	for _, c := range conditions {
+		text += c.Path[0][:1]
+	}
+	return text
 }
 
 func TestPhrase(t *testing.T) {

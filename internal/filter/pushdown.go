@@ -9,27 +9,62 @@ import (
 	"github.com/versa-store/versa/internal/jsonscan"
 )
 
-// What driver.Range promises a backend.
-const (
-	maxOperands = 1000
-	maxBytes    = 64 << 10
-	maxPath     = 30
+// A budget bounds the conditions of one scan, as driver.Range promises a backend.
+type budget struct{ conditions, operands, bytes int }
+
+var (
+	// A SQL server may parse each value anew for each condition, and try operands one
+	// by one. Beyond this, fetching the rows and testing them here is much faster.
+	defaultBudget = budget{conditions: 3, operands: 32, bytes: 8 << 10}
+	// A metered store charges for each row that it returns, so it gets all that a query can hold.
+	meteredBudget = budget{conditions: 32, operands: 1000, bytes: 64 << 10}
 )
 
-// Conditions returns conditions that every match of tests passes, in the plain
-// terms that all servers share. What cannot be put so is left to [Match].
-func Conditions(tests []Test) []driver.Condition {
-	var conditions []driver.Condition
-	operands, size := 0, 0
+const maxPath = 30
+
+// take spends the cost of c, if there is that much left.
+func (b *budget) take(c driver.Condition) bool {
+	left := budget{b.conditions - 1, b.operands - len(c.Operands), b.bytes - sizeOf(c)}
+	if min(left.conditions, left.operands, left.bytes) < 0 {
+		return false
+	}
+	*b = left
+	return true
+}
+
+// Conditions returns conditions that every match of tests passes, in the plain terms that
+// all servers share. What cannot be put so, or is over the budget, is left to [Match].
+func Conditions(tests []Test) []driver.Condition { return within(defaultBudget, tests) }
+
+// MeteredConditions is [Conditions] for a store whose limits say Metered.
+func MeteredConditions(tests []Test) []driver.Condition { return within(meteredBudget, tests) }
+
+func within(left budget, tests []Test) (conditions []driver.Condition) {
+	var candidates []driver.Condition
 	for _, t := range tests {
-		for _, c := range t.conditions() {
-			if operands+len(c.Operands) <= maxOperands && size+sizeOf(c) <= maxBytes {
-				conditions = append(conditions, c)
-				operands, size = operands+len(c.Operands), size+sizeOf(c)
-			}
+		candidates = append(candidates, t.conditions()...)
+	}
+	if len(candidates) > left.conditions {
+		slices.SortStableFunc(candidates, func(a, b driver.Condition) int { return breadth(a) - breadth(b) })
+	}
+	for _, c := range candidates {
+		if left.take(c) {
+			conditions = append(conditions, c)
 		}
 	}
 	return conditions
+}
+
+// breadth ranks conditions by how many rows they are likely to let through.
+func breadth(c driver.Condition) int {
+	switch c.Operator {
+	case driver.In, driver.Contains:
+		return 0
+	case driver.NotEqual, driver.Exists:
+		return 2
+	default:
+		return 1
+	}
 }
 
 // Phrase returns the longest string, with its quotation marks, that a value must

@@ -1,6 +1,7 @@
 package sqlstore
 
 import (
+	"fmt"
 	"math"
 	"math/big"
 	"slices"
@@ -15,10 +16,10 @@ import (
 const tolerance = 1e-13
 
 const (
-	// maxRounded is the size below which an integer survives that error, once rounded.
+	// maxRounded is the size below which that error is well under the half that rounding absorbs.
 	maxRounded = 1e12
-	// maxIntervals is the most operands of an In that are tested one by one.
-	maxIntervals = 32
+	// maxScale keeps the product with any regular number within the range of a double.
+	maxScale = 1e6
 )
 
 // Path returns the JSON path to a field. A [driver.Condition]'s names need no escapes.
@@ -32,47 +33,58 @@ type Number struct {
 }
 
 // Test returns SQL that is true where the field passes a comparison with numbers, or nearly so.
+// For most values it evaluates the field once, since a server may parse the whole value each time.
 func (n Number) Test(operator driver.Operator, operands []driver.Operand) string {
 	if operator == driver.In {
 		return n.in(operands)
 	}
-	differs := "TRUE"
-	if integer, ok := Integer(operands[0]); ok {
-		differs = n.IsNot(strconv.FormatInt(integer, 10))
-	}
+	integer, isInteger := Integer(operands[0])
 	low, high := bounds(operands[0])
-	switch operator {
-	case driver.Less:
-		return n.Approximately + " <= " + double(high) + " AND " + differs
-	case driver.LessOrEqual:
+	switch {
+	case operator == driver.Less && isInteger:
+		return n.beyond(integer, -1)
+	case operator == driver.Greater && isInteger:
+		return n.beyond(integer, +1)
+	case operator == driver.Less, operator == driver.LessOrEqual:
 		return n.Approximately + " <= " + double(high)
-	case driver.Greater:
-		return n.Approximately + " >= " + double(low) + " AND " + differs
-	case driver.GreaterOrEqual:
+	case operator == driver.Greater, operator == driver.GreaterOrEqual:
 		return n.Approximately + " >= " + double(low)
+	case isInteger:
+		return n.IsNot(strconv.FormatInt(integer, 10))
 	}
-	return differs
+	return "TRUE"
 }
 
-func (n Number) in(operands []driver.Operand) string {
-	var integers, intervals []string
-	lowest, highest := math.Inf(1), math.Inf(-1)
-	for _, operand := range operands {
-		if integer, ok := Integer(operand); ok && math.Abs(float64(integer)) < maxRounded {
-			integers = append(integers, double(float64(integer)))
-		}
-		low, high := bounds(operand)
-		intervals = append(intervals, n.between(low, high))
-		lowest, highest = min(lowest, low), max(highest, high)
-	}
-	switch {
-	case len(operands) > 1 && len(integers) == len(operands):
-		return "ROUND(" + n.Approximately + ") IN (" + strings.Join(integers, ", ") + ")"
-	case len(operands) > 1 && len(operands) <= maxIntervals:
-		return n.between(lowest, highest) + " AND (" + strings.Join(intervals, " OR ") + ")"
-	}
-	return n.between(lowest, highest)
+// beyond tests that the field lies on one side of an integer. It looks again only at a field that is too close to tell.
+func (n Number) beyond(integer int64, side int) string {
+	bound := float64(integer)
+	return fmt.Sprintf("CASE SIGN(ROUND((%s - %s) * %s)) WHEN %d THEN TRUE WHEN 0 THEN %s ELSE FALSE END",
+		n.Approximately, double(bound), double(scaleFor(math.Abs(bound))), side, n.IsNot(strconv.FormatInt(integer, 10)))
 }
+
+// in scales and rounds the field, and looks that up among all that an operand could become in the same way.
+func (n Number) in(operands []driver.Operand) string {
+	if len(operands) == 1 {
+		return n.between(bounds(operands[0]))
+	}
+	largest := 0.0
+	for _, operand := range operands {
+		low, high := bounds(operand)
+		largest = max(largest, -low, high)
+	}
+	scale := scaleFor(largest)
+	var rounded []string
+	for _, operand := range operands {
+		low, high := bounds(operand)
+		for r := math.Floor(low * scale); r <= math.Ceil(high*scale); r++ {
+			rounded = append(rounded, double(r))
+		}
+	}
+	return "ROUND(" + n.Approximately + " * " + double(scale) + ") IN (" + strings.Join(rounded, ", ") + ")"
+}
+
+// scaleFor returns the factor that lets rounding keep the most digits of numbers up to size.
+func scaleFor(size float64) float64 { return min(maxScale, maxRounded/size) }
 
 func (n Number) between(low, high float64) string {
 	return n.Approximately + " BETWEEN " + double(low) + " AND " + double(high)

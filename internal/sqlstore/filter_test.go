@@ -10,6 +10,7 @@ import (
 	"github.com/versa-store/versa/driver"
 	"github.com/versa-store/versa/internal/filter"
 	"github.com/versa-store/versa/internal/jsonscan"
+	"github.com/versa-store/versa/internal/sqlstore"
 )
 
 // Scalars that one server or another rounds, respells, pads or decodes in its own way.
@@ -77,7 +78,9 @@ func TestFiltersDropNoAwkwardScalar(t *testing.T) {
 			}
 			wantNoMatchDropped(t, x, rows, "a", "in", []json.RawMessage{operand, json.RawMessage("7")})
 		}
-		wantNoMatchDropped(t, x, rows, "a", "in", all)
+		for list := range slices.Chunk(all, 8) {
+			wantNoMatchDropped(t, x, rows, "a", "in", list)
+		}
 		wantNoMatchDropped(t, x, rows, "a", "exists", true)
 	})
 }
@@ -99,6 +102,27 @@ func TestFiltersFindAwkwardNames(t *testing.T) {
 			wantNoMatchDropped(t, x, rows, filter.Path{name, name}.String(), "=", json.RawMessage("7"))
 		}
 	})
+}
+
+func TestALargeValueIsNotParsed(t *testing.T) {
+	rows := documentsOf([]string{`{"a":1}`, `{"a":1,"pad":` + string(jsonOfSize(driver.MaxParsedBytes)) + `}`})
+	onEach(t, func(t *testing.T, x target) {
+		x.insert(t, rows)
+		if sent, _ := pushDown(t, x, rows, "a", "=", 2); !slices.Equal(sent, []string{string(rows[1].Value)}) {
+			t.Errorf("the server sent %d rows, want the large one alone", len(sent))
+		}
+	})
+}
+
+// MySQL and MariaDB parse a value again at each mention of its field.
+func TestAListOfNumbersMentionsItsFieldOnce(t *testing.T) {
+	var operands []driver.Operand
+	for i := range 32 {
+		operands = append(operands, driver.Operand{Type: driver.Number, Text: fmt.Sprint(i, ".5")})
+	}
+	if sql := (sqlstore.Number{Approximately: "field"}).Test(driver.In, operands); strings.Count(sql, "field") != 1 {
+		t.Errorf("got %.100s", sql)
+	}
 }
 
 func TestEverydayFiltersAreExact(t *testing.T) {

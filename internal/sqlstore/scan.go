@@ -13,7 +13,7 @@ const filteredRows = 256
 // A ReadFunc returns the rows of keys, as [driver.Store.Read] does.
 type ReadFunc func(ctx context.Context, q Querier, keys []driver.Key) ([]driver.Row, error)
 
-// A scanned row has a nil Value if it is a milestone or a tombstone.
+// A scanned row has a nil Value if it is a tombstone, or a milestone whose value was left out.
 type scanned struct {
 	driver.Row
 	size int // of the stored value

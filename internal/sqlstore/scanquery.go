@@ -10,16 +10,13 @@ import (
 )
 
 // A LIMIT bounds the rows that a query returns, not those that it passes over.
-// So a scan also returns a random few of the unwanted rows, as milestones
-// without their values. They fill the LIMIT once the server has done about
+// So a scan also returns a random few of the unwanted rows, as milestones,
+// usually without their values. They fill the LIMIT once the server has done about
 // scanWork, counting each row as its value's bytes plus rowWork.
 const (
 	scanWork = 32 << 20
 	rowWork  = 1 << 10
 )
-
-// maxConditions caps how often a server parses one value. The core tests the rest.
-const maxConditions = 16
 
 const valueSize = "COALESCE(OCTET_LENGTH(r.value), 0)"
 
@@ -39,10 +36,9 @@ func (t *Table) scanQuery(r *driver.Range) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	wanted := t.wanted(r)
 	milestone := fmt.Sprintf(t.dialect.Random+" < %d * (%d + %s)", scanWork, r.Limit, rowWork, valueSize)
-	where = append(where, "("+wanted+" OR "+milestone+")")
-	value := fmt.Sprintf("CASE WHEN %s THEN CASE WHEN %s > %d THEN X'00' ELSE r.value END END", wanted, valueSize, max(1, driver.MaxScanBytes/r.Limit))
+	where = append(where, "("+t.wanted(r, r.Where)+" OR "+milestone+")")
+	value := fmt.Sprintf("CASE WHEN %s THEN CASE WHEN %s > %d THEN X'00' ELSE r.value END END", t.keepsValue(r), valueSize, max(1, driver.MaxScanBytes/r.Limit))
 	key, direction := strings.Join(KeyColumnNames[fixedColumns(r):], ", "), ""
 	if r.Descending {
 		direction = " DESC"
@@ -77,8 +73,18 @@ func (t *Table) indexRange(r *driver.Range) (where []string, err error) {
 	return append(where, idBounds(last.ID+"\x01", r.To)...), nil
 }
 
-// wanted returns the test that rows within the index range must pass.
-func (t *Table) wanted(r *driver.Range) string {
+// keepsValue returns the test that tells a wanted row from a milestone, which the server evaluates
+// anew for each row that it returns. Sending the values of a few milestones costs less than
+// parsing every wanted value again for each of several conditions.
+func (t *Table) keepsValue(r *driver.Range) string {
+	if len(r.Where) > 1 {
+		return t.wanted(r, nil)
+	}
+	return t.wanted(r, r.Where)
+}
+
+// wanted returns the test that rows within the index range must pass, with where in place of r.Where.
+func (t *Table) wanted(r *driver.Range, where []driver.Condition) string {
 	var tests []string
 	if r.AllPartitions {
 		tests = append(idBounds(r.From, r.To), "kind = "+strconv.Itoa(int(r.Kind)))
@@ -86,18 +92,23 @@ func (t *Table) wanted(r *driver.Range) string {
 	if r.LiveAt != 0 {
 		tests = append(tests, fmt.Sprintf("r.value IS NOT NULL AND (expires_at = 0 OR expires_at > %d)", r.LiveAt))
 	}
-	var conditions []string
-	if r.Phrase != "" && t.dialect.MayHold != nil {
-		conditions = append(conditions, "("+t.dialect.MayHold(r.Phrase)+")")
-	}
-	for _, c := range r.Where[:min(len(r.Where), maxConditions)] {
-		conditions = append(conditions, "("+t.dialect.Condition(c)+")")
-	}
-	if conditions != nil {
-		// Only CASE promises not to evaluate its other branch.
-		tests = append(tests, "CASE WHEN irregular = 1 THEN TRUE ELSE "+and(conditions)+" END")
+	if len(r.Where) > 0 {
+		tests = append(tests, t.passes(where, r.Phrase))
 	}
 	return and(tests)
+}
+
+// passes returns the test of a value. Only CASE promises not to evaluate its other branches, which parse the value.
+func (t *Table) passes(where []driver.Condition, phrase string) string {
+	test := "CASE WHEN irregular = 1 THEN TRUE"
+	if phrase != "" && t.dialect.MayHold != nil {
+		test += " WHEN NOT (" + t.dialect.MayHold(phrase) + ") THEN FALSE"
+	}
+	conditions := make([]string, len(where))
+	for i, c := range where {
+		conditions[i] = "(" + t.dialect.Condition(c) + ")"
+	}
+	return test + fmt.Sprintf(" WHEN %s > %d THEN TRUE ELSE %s END", valueSize, driver.MaxParsedBytes, and(conditions))
 }
 
 func idBounds(from, to string) (bounds []string) {
@@ -111,7 +122,7 @@ func idBounds(from, to string) (bounds []string) {
 }
 
 func and(tests []string) string {
-	if tests == nil {
+	if len(tests) == 0 {
 		return "TRUE"
 	}
 	return strings.Join(tests, " AND ")
