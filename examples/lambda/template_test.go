@@ -24,6 +24,28 @@ type properties struct {
 	} `yaml:"Environment"`
 	Events map[string]resource `yaml:"Events"`
 	Report []string            `yaml:"FunctionResponseTypes"`
+
+	Policies []struct {
+		Document policy `yaml:"PolicyDocument"`
+	} `yaml:"Policies"`
+}
+
+type policy struct {
+	Statements []struct {
+		Actions []string `yaml:"Action"`
+	} `yaml:"Statement"`
+}
+
+// tableActions returns what a policy allows on DynamoDB, sorted.
+func (p policy) tableActions() (actions []string) {
+	for _, statement := range p.Statements {
+		for _, action := range statement.Actions {
+			if name, ok := strings.CutPrefix(action, "dynamodb:"); ok {
+				actions = append(actions, name)
+			}
+		}
+	}
+	return slices.Sorted(slices.Values(actions))
 }
 
 type resource struct {
@@ -53,7 +75,7 @@ func TestTheTemplateAgreesWithTheBackend(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer repo.Close()
-	commands, _ := versa.Driver(repo).(driver.Admin).Definition()
+	commands, permissions := versa.Driver(repo).(driver.Admin).Definition()
 	for _, flag := range []string{
 		"--billing-mode " + table.Billing,
 		"--attribute-definitions " + shorthand("AttributeName", "AttributeType", table.Attributes...),
@@ -63,6 +85,20 @@ func TestTheTemplateAgreesWithTheBackend(t *testing.T) {
 		if !slices.Contains(strings.Split(strings.NewReplacer(" \\", "", "\n  ", "\n").Replace(commands), "\n"), flag) {
 			t.Errorf("the template says %q, but the backend:\n%s", flag, commands)
 		}
+	}
+	checkRole(t, template.Resources["Role"].Properties.Policies[0].Document, permissions)
+}
+
+// checkRole compares the role with the backend's policy, which is in JSON and so in YAML too.
+func checkRole(t *testing.T, role policy, permissions string) {
+	var everyday policy
+	if err := yaml.Unmarshal([]byte(permissions), &everyday); err != nil {
+		t.Fatal(err)
+	}
+	unneeded := []string{"Query", "Scan", "DescribeTable", "DescribeTimeToLive"} // the function neither lists nor creates
+	want := slices.DeleteFunc(everyday.tableActions(), func(action string) bool { return slices.Contains(unneeded, action) })
+	if got := role.tableActions(); !slices.Equal(got, want) {
+		t.Errorf("the role allows %v, but reads and writes need %v", got, want)
 	}
 }
 
