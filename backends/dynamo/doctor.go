@@ -23,22 +23,39 @@ func (s *store) Examine(ctx context.Context) ([]driver.Finding, error) {
 	case err != nil:
 		return nil, err
 	}
+	// A table that is not ready answers no more questions, and another program's must get no advice.
+	keys, status := examineKeys(table), examineStatus(table)
+	if keys.Remedy != "" || status.Remedy != "" {
+		return []driver.Finding{keys, status}, nil
+	}
+	items, err := s.examineItems(ctx)
+	if err != nil {
+		return []driver.Finding{keys, status}, err
+	}
+	findings := []driver.Finding{keys, status, items}
+	if items.Remedy != "" {
+		return findings, nil
+	}
 	ttl, err := s.describeTTL(ctx)
 	if err != nil {
-		return nil, err
+		return findings, err
 	}
-	return []driver.Finding{
-		examineKeys(table), examineStatus(table), examineTTL(ttl),
-		examineCapacity(table), examineIndexes(table), s.examineRegions(table),
-	}, nil
+	return append(findings, examineTTL(ttl), examineCapacity(table), examineIndexes(table), s.examineRegions(table)), nil
+}
+
+func (s *store) examineItems(ctx context.Context) (driver.Finding, error) {
+	err := s.checkSample(ctx)
+	if errors.Is(err, errForeignItem) {
+		return driver.Finding{Check: "items", Detail: errForeignItem.Error(), Remedy: ownTable}, nil
+	}
+	return driver.Finding{Check: "items", Detail: fmt.Sprintf("a sample of up to %d holds only Versa's", sampleItems)}, err
 }
 
 func examineKeys(table *types.TableDescription) driver.Finding {
-	const keys = "the partition key pk and the sort key sk, both strings"
 	if hasStringKey(table, attrPK, types.KeyTypeHash) && hasStringKey(table, attrSK, types.KeyTypeRange) {
-		return driver.Finding{Check: "schema", Detail: "the table has " + keys}
+		return driver.Finding{Check: "schema", Detail: "the table has " + tableKeys}
 	}
-	return driver.Finding{Check: "schema", Detail: "the table does not have " + keys, Remedy: "keys cannot be changed, so name another table"}
+	return driver.Finding{Check: "schema", Detail: "the table does not have " + tableKeys, Remedy: "keys cannot be changed, so name another table"}
 }
 
 func examineStatus(table *types.TableDescription) driver.Finding {
@@ -62,7 +79,7 @@ func examineTTL(ttl *types.TimeToLiveDescription) driver.Finding {
 		f.Remedy = "once it is DISABLED, " + runInit
 	case name != attrTTL:
 		f.Detail = fmt.Sprintf("time to live goes by the attribute %q, so deleted and expired records stay stored", name)
-		f.Remedy = "move it to " + attrTTL + ", or give Versa a table of its own"
+		f.Remedy = "move it to " + attrTTL + ", or " + ownTable
 	default:
 		f.Detail = "time to live goes by " + attrTTL
 	}

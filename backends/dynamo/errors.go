@@ -84,7 +84,7 @@ func (x *exchange) classifyRefusal(err error) error {
 		return x.classifyAuthentication(code, err)
 	case "ValidationException":
 		if strings.Contains(err.Error(), " key ") {
-			err = fmt.Errorf("the table needs the string keys %s and %s; \"versa doctor\" checks that: %w", attrPK, attrSK, err)
+			err = fmt.Errorf("the table needs %s; \"versa doctor\" checks that: %w", tableKeys, err)
 		}
 	}
 	return permanent(err)

@@ -164,10 +164,10 @@ func TestCreatorThatLosesEveryRaceSucceeds(t *testing.T) {
 }
 
 func TestCreateChangesNothingThatExists(t *testing.T) {
-	f := newFake(t, tableIs("ACTIVE"), ttlIs("ENABLED", attrTTL), tableIs("ACTIVE"), ttlIs("ENABLED", "theirs"))
+	f := newFake(t, tableIs("ACTIVE"), ttlIs("ENABLED", attrTTL), tableIs("ACTIVE"), ttlIs("ENABLED", "theirs"), ok("{}"))
 	s := storeOf(f.open(t, versa.WithCreate()))
 	wantText(t, s.CreateTable(t.Context()), `"theirs"`)
-	same(t, "requests", f.ops(), slices.Repeat([]string{"DescribeTable", "DescribeTimeToLive"}, 2))
+	same(t, "requests", f.ops(), strings.Fields("DescribeTable DescribeTimeToLive DescribeTable DescribeTimeToLive Scan"))
 }
 
 func TestDoctorFindsWhatIsAmiss(t *testing.T) {
@@ -176,7 +176,7 @@ func TestDoctorFindsWhatIsAmiss(t *testing.T) {
 		"indexes":     tableIs("ACTIVE", `"LocalSecondaryIndexes":[{}],`),
 		"consistency": tableIs("ACTIVE", `"MultiRegionConsistency":"STRONG","Replicas":[{"RegionName":"us-east-2"}],`),
 	} {
-		same(t, "faults", remedies(t, storeOf(newFake(t, table, ttlIs("ENABLED", attrTTL)).open(t))), []string{check})
+		same(t, "faults", remedies(t, storeOf(newFake(t, table, ok("{}"), ttlIs("ENABLED", attrTTL)).open(t))), []string{check})
 	}
 }
 
@@ -233,4 +233,11 @@ func BenchmarkMergedGets(b *testing.B) {
 	}
 	callers.Wait()
 	b.ReportMetric(float64(len(f.seen()))/float64(b.N), "requests/op")
+}
+
+func TestDoctorDescribesATableThatTakesNoRequests(t *testing.T) {
+	for _, status := range []string{"CREATING", "DELETING"} {
+		f := newFake(t, tableIs(status), fail(400, "ValidationException", "Cannot describe time to live while table is in "+status+" state"))
+		same(t, "faults", remedies(t, storeOf(f.open(t))), []string{"status"})
+	}
 }

@@ -26,7 +26,7 @@ const (
 	attrOrigin    = "origin"
 	attrOldTrail  = "old_trail"
 	attrTrail     = "trail"
-	// attrTTL has a name that no other item in a shared table will have, since the service deletes by it.
+	// attrTTL has a name that no other program's item will have, since the service deletes by it.
 	attrTTL = "versa_ttl"
 )
 
@@ -135,7 +135,12 @@ func textOf(value types.AttributeValue) string {
 	return ""
 }
 
-var errForeignItem = errors.New("an item under one of Versa's keys was written by something else; repair or remove it")
+var errForeignItem = errors.New("the table holds an item that Versa did not write")
+
+// foreignItem names the attribute that shows an item not to be Versa's.
+func foreignItem(attribute string) error {
+	return permanent(fmt.Errorf("%w: its attribute %s is missing or malformed; %s", errForeignItem, attribute, ownTable))
+}
 
 // rowOf returns the row in an item, without its key. An empty item is no row.
 func rowOf(it item) (driver.Row, error) {
@@ -163,7 +168,7 @@ type decoder struct {
 
 func (d *decoder) check(name string, ok bool) {
 	if !ok && d.err == nil {
-		d.err = permanent(fmt.Errorf("%w: its attribute %s is missing or malformed", errForeignItem, name))
+		d.err = foreignItem(name)
 	}
 }
 

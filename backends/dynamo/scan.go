@@ -2,6 +2,8 @@ package dynamo
 
 import (
 	"context"
+	"fmt"
+	"maps"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
@@ -40,6 +42,9 @@ func (s *store) query(ctx context.Context, client *dynamodb.Client, r *driver.Ra
 	}
 	f := newFilter(r)
 	f.values[":pk"] = text(partitionKey(r.Namespace, r.Partition))
+	if r.LiveAt != 0 {
+		f.admit(foreignToQuery)
+	}
 	out, err := send(ctx, client.Query, &dynamodb.QueryInput{
 		TableName: &s.table, KeyConditionExpression: new(inPartition + " AND " + inBounds),
 		FilterExpression: f.expression(), ExpressionAttributeNames: f.names, ExpressionAttributeValues: f.values,
@@ -84,7 +89,9 @@ func (s *store) scanTable(ctx context.Context, r *driver.Range) ([]driver.Row, s
 	rows, err := rowsIn(r, out.Items)
 	switch {
 	case err != nil:
-		return nil, "", err
+		return nil, "", fmt.Errorf("scanning %s: %w", s.table, err)
+	case out.ScannedCount == 0 && len(out.Items)+len(out.LastEvaluatedKey) == 0 && r.Token == "":
+		return nil, "", s.checkKeysOfEmptyTable(ctx)
 	case len(rows) > r.Limit:
 		rows = rows[:r.Limit]
 		return rows, s.seal.token(position{After: addressOf(rows[r.Limit-1].Key)}.past(rows)), nil
@@ -104,6 +111,7 @@ func (s *store) scanInput(r *driver.Range, at position) *dynamodb.ScanInput {
 	if !r.AllNamespaces {
 		f.terms, f.values[":namespace"] = append(f.terms, inNamespace), text(namespacePrefix(r.Namespace))
 	}
+	f.admit(foreignToScan)
 	in := &dynamodb.ScanInput{
 		TableName: &s.table, Limit: new(int32(min(max(r.Limit, at.Examine), maxExamined))),
 		FilterExpression: f.expression(), ExpressionAttributeNames: f.names, ExpressionAttributeValues: f.values,
@@ -134,6 +142,15 @@ func newFilter(r *driver.Range) *filter {
 	return f
 }
 
+// admit lets through, besides, the items that pass other.
+func (f *filter) admit(other filter) {
+	f.terms = []string{"(" + *f.expression() + ") OR " + *other.expression()}
+	names := maps.Clone(other.names)
+	maps.Copy(names, f.names)
+	maps.Copy(f.values, other.values)
+	f.names = names
+}
+
 func (f *filter) expression() *string {
 	if len(f.terms) == 0 {
 		return nil
@@ -141,20 +158,17 @@ func (f *filter) expression() *string {
 	return new(strings.Join(f.terms, " AND "))
 }
 
-// rowsIn returns the rows of those items that r selects.
+// rowsIn returns the rows of those items that r selects. Any item that is not Versa's is an error.
 func rowsIn(r *driver.Range, items []item) ([]driver.Row, error) {
 	rows := make([]driver.Row, 0, len(items))
 	for _, it := range items {
-		key, ok := addressIn(it).key()
-		if !ok || !r.Holds(key) {
-			continue
-		}
-		row, err := rowOf(it)
+		row, err := keyedRowOf(it)
 		if err != nil {
 			return nil, err
 		}
-		row.Key = key
-		rows = append(rows, row)
+		if r.Holds(row.Key) {
+			rows = append(rows, row)
+		}
 	}
 	return rows, nil
 }

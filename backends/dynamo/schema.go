@@ -1,6 +1,7 @@
 package dynamo
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -34,28 +35,28 @@ func poll(ctx context.Context, step func(context.Context) (done bool, err error)
 	}
 }
 
+// CreateTable changes nothing in a table that has other keys, or another program's items.
 func (s *store) CreateTable(ctx context.Context) error {
-	if err := poll(ctx, s.ensureTable); err != nil {
+	wasMissing := false
+	err := poll(ctx, func(ctx context.Context) (bool, error) {
+		table, err := s.describeTable(ctx)
+		if errors.Is(err, driver.ErrNoTable) {
+			wasMissing = true
+			return false, s.requestTable(ctx)
+		}
+		if err != nil || isInTransition(table) {
+			return false, err
+		}
+		return true, cmp.Or(errorOf(examineKeys(table)), errorOf(examineStatus(table)))
+	})
+	if err != nil {
 		return err
 	}
-	return s.ensureTTL(ctx)
+	return s.ensureTTL(ctx, wasMissing)
 }
 
-func (s *store) ensureTable(ctx context.Context) (ready bool, err error) {
-	table, err := s.describeTable(ctx)
-	switch {
-	case errors.Is(err, driver.ErrNoTable):
-		return false, s.requestTable(ctx)
-	case err != nil || table.TableStatus == types.TableStatusCreating || table.TableStatus == types.TableStatusDeleting:
-		return false, err
-	}
-	if f := examineKeys(table); f.Remedy != "" {
-		return false, errorOf(f)
-	}
-	if f := examineStatus(table); f.Remedy != "" {
-		return false, errorOf(f)
-	}
-	return true, nil
+func isInTransition(table *types.TableDescription) bool {
+	return table.TableStatus == types.TableStatusCreating || table.TableStatus == types.TableStatusDeleting
 }
 
 func (s *store) requestTable(ctx context.Context) error {
@@ -77,8 +78,13 @@ func (s *store) requestTable(ctx context.Context) error {
 	return err
 }
 
-func (s *store) ensureTTL(ctx context.Context) error {
+// ensureTTL reads items only if the table is neither new nor set up for Versa
+// already, so that one stray item cannot keep every process from starting.
+func (s *store) ensureTTL(ctx context.Context, isNew bool) error {
 	ttl, err := s.describeTTL(ctx)
+	if err == nil && !isNew && examineTTL(ttl).Remedy != "" {
+		err = s.checkSample(ctx)
+	}
 	if err == nil && ttl.TimeToLiveStatus == types.TimeToLiveStatusDisabled {
 		refusal := s.enableTTL(ctx)
 		if code := codeOf(refusal); code != "ValidationException" && code != "ResourceInUseException" {
@@ -92,10 +98,7 @@ func (s *store) ensureTTL(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if f := examineTTL(ttl); f.Remedy != "" {
-		return errorOf(f)
-	}
-	return nil
+	return errorOf(examineTTL(ttl))
 }
 
 func (s *store) enableTTL(ctx context.Context) error {
@@ -106,7 +109,11 @@ func (s *store) enableTTL(ctx context.Context) error {
 	return err
 }
 
+// errorOf returns nil for a finding that needs no remedy.
 func errorOf(f driver.Finding) error {
+	if f.Remedy == "" {
+		return nil
+	}
 	return permanent(fmt.Errorf("%s; %s", f.Detail, f.Remedy))
 }
 
@@ -141,17 +148,31 @@ func hasStringKey(table *types.TableDescription, name string, role types.KeyType
 	})
 }
 
-// DropTable returns once the table is gone.
+// DropTable reads the whole table first, and refuses unless all of it is Versa's. It returns once the table is gone.
 func (s *store) DropTable(ctx context.Context) error {
 	err := poll(ctx, func(ctx context.Context) (bool, error) {
-		_, err := manage(ctx, s.home.DeleteTable, &dynamodb.DeleteTableInput{TableName: &s.table})
-		if codeOf(err) == "ResourceInUseException" {
-			return false, nil // it is still being created, changed or deleted
+		table, err := s.describeTable(ctx)
+		if err != nil || isInTransition(table) {
+			return false, err
 		}
-		return false, err
+		return false, s.requestDeletion(ctx, table)
 	})
 	if errors.Is(err, driver.ErrNoTable) {
 		return nil
+	}
+	return err
+}
+
+func (s *store) requestDeletion(ctx context.Context, table *types.TableDescription) error {
+	if err := errorOf(examineKeys(table)); err != nil {
+		return err
+	}
+	if err := s.checkEveryItem(ctx); err != nil {
+		return err
+	}
+	_, err := manage(ctx, s.home.DeleteTable, &dynamodb.DeleteTableInput{TableName: &s.table})
+	if codeOf(err) == "ResourceInUseException" {
+		return nil // it is being changed, or another process was first
 	}
 	return err
 }

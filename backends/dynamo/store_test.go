@@ -5,15 +5,12 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"net/url"
 	"slices"
 	"strings"
 	"testing"
 
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"golang.org/x/sync/errgroup"
@@ -239,17 +236,6 @@ func TestTableScanShowsNoOtherTenant(t *testing.T) {
 	}
 }
 
-func TestForeignItemIsAnErrorAndIsKept(t *testing.T) {
-	repo := openURL(t, scratchURL(t), versa.WithCreate())
-	s, key := storeOf(repo), versa.Key{Partition: "p", ID: "a"}
-	must(s.home.PutItem(t.Context(), &dynamodb.PutItemInput{TableName: &s.table, Item: addressOf(keyOf("a")).item()}))(t)
-	_, putErr := repo.Put(t.Context(), key, []byte(`1`))
-	_, getErr := repo.Get(t.Context(), key)
-	if !errors.Is(putErr, errForeignItem) || !errors.Is(getErr, errForeignItem) {
-		t.Errorf("Put: %v; Get: %v", putErr, getErr)
-	}
-}
-
 func remedies(t *testing.T, s *store) (checks []string) {
 	t.Helper()
 	for _, f := range must(s.Examine(t.Context()))(t) {
@@ -276,19 +262,6 @@ func TestConcurrentCreatorsLeaveAHealthyTable(t *testing.T) {
 	}
 	succeed(t, creators.Wait())
 	same(t, "faults after", remedies(t, s), nil)
-}
-
-func TestCreateLeavesAnotherProgramsTableAlone(t *testing.T) {
-	s := storeOf(openURL(t, scratchURL(t)))
-	must(s.home.CreateTable(t.Context(), &dynamodb.CreateTableInput{
-		TableName: &s.table, BillingMode: types.BillingModePayPerRequest,
-		AttributeDefinitions: []types.AttributeDefinition{{AttributeName: new("id"), AttributeType: types.ScalarAttributeTypeS}},
-		KeySchema:            []types.KeySchemaElement{{AttributeName: new("id"), KeyType: types.KeyTypeHash}},
-	}))(t)
-	wantText(t, s.CreateTable(t.Context()), "name another table")
-	_, err := s.Write(t.Context(), []driver.Swap{insertOf(keyOf("a"))})
-	wantText(t, err, "needs the string keys")
-	same(t, "faults", remedies(t, s), []string{"schema", "ttl"})
 }
 
 func wantText(t *testing.T, err error, text string) {

@@ -25,9 +25,9 @@ func (s *store) Write(ctx context.Context, swaps []driver.Swap) ([]driver.Result
 	case first.Check:
 		return s.check(ctx, first)
 	case first.Expect == "":
-		return resultOf(s.insert(ctx, first))
+		return resultOf(first, s.insert(ctx, first))
 	default:
-		return resultOf(s.update(ctx, first))
+		return resultOf(first, s.update(ctx, first))
 	}
 }
 
@@ -69,7 +69,7 @@ func (s *store) update(ctx context.Context, swap *driver.Swap) error {
 }
 
 // resultOf turns the error of a single write into its result.
-func resultOf(err error) ([]driver.Result, error) {
+func resultOf(swap *driver.Swap, err error) ([]driver.Result, error) {
 	refusal, refused := errors.AsType[*types.ConditionalCheckFailedException](err)
 	switch {
 	case err == nil:
@@ -78,8 +78,9 @@ func resultOf(err error) ([]driver.Result, error) {
 		return nil, err
 	}
 	// No item may mean no row, or a server that does not return it. Then the core reads.
+	// So it does if the item is another key's, as on a table that lacks the sort key.
 	results := driver.Results(1, driver.Refused)
-	if row, err := rowOf(refusal.Item); err == nil && row.Exists() {
+	if row, err := rowOf(refusal.Item); err == nil && addressIn(refusal.Item) == addressOf(swap.Row.Key) {
 		results[0].Current = &row
 	}
 	return results, nil

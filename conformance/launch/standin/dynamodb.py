@@ -4,6 +4,7 @@ Usage: python dynamodb.py PORT
 
 moto evaluates every request. This front lets one request at a time reach it, refuses what DynamoDB
 would refuse and moto would not, honours ClientRequestToken, and spares moto work that grows with the table.
+A new table whose name begins with "slow" is CREATING until DescribeTable has said so three times.
 """
 
 import copy
@@ -34,6 +35,7 @@ MAX_TRANSACTION_BYTES = 4 * 1024 * 1024
 MAX_EXPRESSION_BYTES = 4 * 1024
 MAX_TOKEN_LENGTH = 36
 TOKEN_SECONDS = 600
+DESCRIPTIONS_UNTIL_ACTIVE = 3
 
 
 class Refusal(Exception):
@@ -175,6 +177,36 @@ def update_time_to_live(body, forward):
     return forward("UpdateTimeToLive", body)
 
 
+def scan(body, forward):
+    if "ExclusiveStartKey" in body and "IndexName" not in body:
+        status, _, text = forward("GetItem", {"TableName": body["TableName"], "Key": body["ExclusiveStartKey"]})
+        if status != 200 and "ValidationException" in text:
+            raise Refusal("The provided starting key is invalid: The provided key element does not match the schema")
+    return forward("Scan", body)
+
+
+creating = {}  # the name of a table -> how many more descriptions say CREATING
+
+
+def create_table(body, forward):
+    reply = forward("CreateTable", body)
+    if reply[0] == 200 and body["TableName"].startswith("slow"):
+        creating[body["TableName"]] = DESCRIPTIONS_UNTIL_ACTIVE
+    return reply
+
+
+def answer_while_creating(operation, body, forward):
+    if operation in ("CreateTable", "DeleteTable"):
+        raise Refusal("Attempt to change a resource which is still in use", "ResourceInUseException")
+    if operation == "DescribeTimeToLive":
+        raise Refusal("Cannot describe time to live while table is in CREATING state: Current table state is CREATING")
+    if operation != "DescribeTable":
+        raise Refusal("Requested resource not found", "ResourceNotFoundException")
+    creating[body["TableName"]] -= 1
+    table = json.loads(forward(operation, body)[2])["Table"]
+    return 200, {}, json.dumps({"Table": {**table, "TableStatus": "CREATING"}})
+
+
 def call_moto(authorization, operation, body):
     data = json.dumps(body).encode()
     request = Request({
@@ -189,11 +221,17 @@ def call_moto(authorization, operation, body):
 
 
 def answer(operation, body, forward):
+    if creating.get(body.get("TableName")):
+        return answer_while_creating(operation, body, forward)
+    if operation == "CreateTable":
+        return create_table(body, forward)
     if operation == "TransactWriteItems":
         return transact(body, forward)
     if operation == "UpdateTimeToLive":
         return update_time_to_live(body, forward)
     check_operation(body)
+    if operation == "Scan":
+        return scan(body, forward)
     return forward(operation, body)
 
 
