@@ -72,11 +72,21 @@ func (c entraCredential) GetToken(ctx context.Context, options policy.TokenReque
 func classifySignIn(err error) error {
 	transient := errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
 	if failed, ok := errors.AsType[*azidentity.AuthenticationFailedError](err); ok {
-		resp := failed.RawResponse
-		transient = resp == nil || resp.StatusCode == http.StatusTooManyRequests || resp.StatusCode >= http.StatusInternalServerError
+		transient = failed.RawResponse == nil || isTransientSignIn(failed.RawResponse.StatusCode)
 	}
 	if transient {
 		return retry.Mark(fmt.Errorf("signing in to Entra ID: %w", err), retry.NotApplied)
 	}
 	return retry.Mark(fmt.Errorf("%w: set $%s, or sign in to Entra ID: %w", driver.ErrDenied, keyVariable, err), retry.Permanent)
+}
+
+// isTransientSignIn holds for the statuses that azidentity would retry by itself,
+// but for the SDK passing on to it our order not to. A managed identity's service
+// answers 404 or 410 while it is being updated.
+func isTransientSignIn(status int) bool {
+	switch status {
+	case http.StatusNotFound, http.StatusRequestTimeout, http.StatusGone, http.StatusTooManyRequests:
+		return true
+	}
+	return status >= http.StatusInternalServerError
 }

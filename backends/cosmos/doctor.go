@@ -2,6 +2,7 @@ package cosmos
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,18 +15,29 @@ import (
 const recreate = `create another with "versa init", and move any records with "versa copy"`
 
 func (s *store) Examine(ctx context.Context) ([]driver.Finding, error) {
-	c, err := s.readContainer(ctx)
+	c, err := s.readContainer(ctx, false)
 	if err != nil {
 		return nil, err
 	}
-	return []driver.Finding{examinePartitionKey(c), examineTTL(c), examineIndexes(c)}, nil
+	// Another program's container must get no advice: time to live might delete its documents.
+	findings := []driver.Finding{examinePartitionKey(c)}
+	if !hasOurPartitionPath(c) {
+		return findings, nil
+	}
+	switch err := s.checkEveryDocument(ctx); {
+	case errors.Is(err, errForeignDocument):
+		return append(findings, driver.Finding{Check: "documents", Detail: errForeignDocument.Error(), Remedy: ownContainerRemedy}), nil
+	case err != nil:
+		return findings, err
+	}
+	return append(findings, examineTTL(c), examineIndexes(c), driver.Finding{Check: "documents", Detail: "all are Versa's"}), nil
 }
 
 // Examine adds the account's settings, which the SDK does not show for a caller's own client.
 func (s *ownStore) Examine(ctx context.Context) ([]driver.Finding, error) {
 	findings, err := s.store.Examine(ctx)
 	if err != nil {
-		return nil, err
+		return findings, err
 	}
 	a, err := s.own.readAccount(ctx)
 	if err != nil {
@@ -37,7 +49,7 @@ func (s *ownStore) Examine(ctx context.Context) ([]driver.Finding, error) {
 func examinePartitionKey(c *azcosmos.ContainerProperties) driver.Finding {
 	f := driver.Finding{Check: "schema", Remedy: recreate}
 	switch key := c.PartitionKeyDefinition; {
-	case !slices.Equal(key.Paths, []string{partitionPath}):
+	case !hasOurPartitionPath(c):
 		f.Detail = fmt.Sprintf("its partition key is %q, not %s", key.Paths, partitionPath)
 	case key.Version < 2:
 		f.Detail = "its partition key has hash version 1, which cannot tell long partitions apart"

@@ -17,12 +17,14 @@ import (
 
 const statusRetryWith = 449 // a concurrent write got in the way
 
-// Substatuses of 403 and 404.
+// Substatuses of 400, 403 and 404.
 const (
 	writeForbidden     = 3
+	otherPartitionKey  = 1001
 	replicaBehind      = 1002
 	ownerMissing       = 1003
 	regionRemoved      = 1008
+	containerNotReady  = 1013
 	partitionFull      = 1014
 	containerRecreated = 1024
 	keyRequired        = 5300
@@ -94,11 +96,15 @@ func (s *store) interpret(st status) (retry.Class, error) {
 	case st.is(http.StatusNotFound, containerRecreated):
 		// Microsoft's table of status codes for its Java SDK lists this one as always transient.
 		return retry.NotApplied, errors.New("the container was deleted and made anew, which can take minutes to reach every region")
+	case st.is(http.StatusNotFound, containerNotReady):
+		return retry.NotApplied, errNotReady
 	case st.replicaBehind():
 		return retry.NotApplied, errReplicaBehind
 	case st.absent(), st.is(http.StatusNotFound, ownerMissing):
 		return retry.Permanent, fmt.Errorf(`%w: there is no container %q in a database %q; add create=true to the URL, or run "versa init"`,
 			driver.ErrNoTable, s.config.Container, s.config.Database)
+	case st.is(http.StatusBadRequest, otherPartitionKey):
+		return retry.Permanent, errors.New("the container's partition key is not " + partitionPath + "; " + ownContainerRemedy)
 	case st.is(http.StatusForbidden, partitionFull):
 		return retry.Permanent, errors.New("the partition has reached its 20 GB; spread the records over more partitions")
 	case st.is(http.StatusForbidden, keyRequired):
@@ -113,7 +119,10 @@ func (s *store) interpret(st status) (retry.Class, error) {
 	return retry.Permanent, fmt.Errorf(`the request was refused as %q; "versa doctor" checks the container`, http.StatusText(st.Code))
 }
 
-var errReplicaBehind = errors.New("the replica is behind what this repository has seen")
+var (
+	errReplicaBehind = errors.New("the replica is behind what this repository has seen")
+	errNotReady      = errors.New("the new container is not ready yet, which can take a minute")
+)
 
 // classifySilence marks an error that came in place of a reply.
 func classifySilence(err error) error {

@@ -27,6 +27,7 @@ var statusTable = []struct {
 	{403, 3, retry.NotApplied, nil},
 	{403, 1008, retry.NotApplied, nil},
 	{404, 1002, retry.NotApplied, nil},
+	{404, 1013, retry.NotApplied, nil},
 	{404, 1024, retry.NotApplied, nil},
 	{408, 0, retry.PerhapsApplied, nil},
 	{410, 1002, retry.PerhapsApplied, nil},
@@ -103,6 +104,9 @@ func TestAPartlyAppliedBatchIsNeitherASuccessNorUnapplied(t *testing.T) {
 	_, err := repo.Commit(t.Context(), []versa.Op{versa.CreateOp(testKey, one), versa.CreateOp(otherKey, one)})
 	is(t, err, versa.ErrOutcomeUnknown)
 	is(t, err, errPartlyApplied)
+	if e, ok := errors.AsType[*versa.Error](err); !ok || !errors.Is(e.Kind, versa.ErrOutcomeUnknown) {
+		t.Errorf("the Kind of %v is not ErrOutcomeUnknown", err)
+	}
 	equal(t, "requests", f.requests(), "batch")
 }
 
@@ -126,24 +130,6 @@ func TestFailedReadBeforeAWriteIsNotApplied(t *testing.T) {
 	f.next(answer(503, ""))
 	_, err := s.Write(t.Context(), []driver.Swap{swapOf(testKey, "v1", "v2")})
 	equal(t, "class", retry.ClassOf(err), retry.NotApplied)
-}
-
-func TestBare404(t *testing.T) {
-	f := newFake(t)
-	repo, _ := f.open(t)
-	f.next(answer(404, ""), answer(404, ""), answer(404, ""), answer(404, ""))
-	_, err := repo.Get(t.Context(), testKey)
-	is(t, err, versa.ErrNoTable)
-	_, err = repo.Create(t.Context(), testKey, one)
-	is(t, err, versa.ErrNoTable)
-	f.requests()
-
-	f.next(answer(404, ""), answer(200, `{}`), answer(404, ""))
-	for range 2 {
-		_, err = repo.Get(t.Context(), testKey)
-		is(t, err, versa.ErrNotFound)
-	}
-	equal(t, "requests", f.requests(), "read GET/dbs/db/colls/c read")
 }
 
 func TestAContainerMadeAnewIsWaitedFor(t *testing.T) {
@@ -171,7 +157,7 @@ func TestForeignDocument(t *testing.T) {
 	repo, _ := f.open(t)
 	for _, body := range []string{`{"id":"0-alice"}`, `{"pk":".q","sort":"00616c696365","version":"v","_etag":"e"}`} {
 		f.next(answer(200, body))
-		if _, err := repo.Get(t.Context(), testKey); err == nil || !strings.Contains(err.Error(), "not in Versa's format") {
+		if _, err := repo.Get(t.Context(), testKey); err == nil || !strings.Contains(err.Error(), "Versa did not write") {
 			t.Errorf("%s: got %v", body, err)
 		}
 	}
@@ -225,7 +211,7 @@ func TestBorrowedClientKeepsDeadlines(t *testing.T) {
 	equal(t, "class on the first call", retry.ClassOf(err), retry.NotApplied)
 
 	must(s.Read(t.Context(), []driver.Key{storedKey(testKey)}))
-	equal(t, "requests", f.requests(), "account read")
+	equal(t, "requests", f.requests(), "account read container")
 	f.next(answer(403, "", "x-ms-substatus", "3")) // after which the SDK sleeps, and would then succeed
 	_, err = s.Write(briefly(t), inserts(testKey))
 	is(t, err, context.DeadlineExceeded)

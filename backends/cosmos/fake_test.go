@@ -85,10 +85,18 @@ func answer(code int, body string, headers ...string) http.HandlerFunc {
 	}
 }
 
+// metadataToken is of the partition that lists the containers, and says nothing of their documents.
+const metadataToken = "0:-1#644"
+
+// ownContainer describes a container that Versa made.
+var ownContainer = answer(200, string(must(json.Marshal((&store{config: Config{"db", "c"}}).definition()))), sessionHeader, metadataToken)
+
 func nameOf(r *http.Request) string {
 	switch {
 	case r.URL.Path == "/":
 		return "account"
+	case r.Method == http.MethodGet && r.URL.Path == "/dbs/db/colls/c":
+		return "container"
 	case !strings.Contains(r.URL.Path, "/docs"):
 		return r.Method + r.URL.Path
 	case r.Header.Get("x-ms-cosmos-is-batch-request") != "":
@@ -128,8 +136,12 @@ type operationResult struct {
 func (f *fake) serve(w http.ResponseWriter, r *http.Request) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if nameOf(r) == "batch" {
+	switch nameOf(r) {
+	case "batch":
 		f.serveBatch(w, r)
+		return
+	case "container":
+		ownContainer(w, r)
 		return
 	}
 	op := operation{OperationType: nameOf(r), ID: path.Base(r.URL.Path), IfMatch: r.Header.Get("If-Match")}

@@ -1,6 +1,7 @@
 package cosmos
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -57,7 +58,11 @@ func (s *store) nextPage(ctx context.Context, q *query) ([]item, error) {
 		return nil, s.failure(r)
 	}
 	q.continuation = r.header.Get("x-ms-continuation")
-	return s.itemsIn(r)
+	items, err := s.itemsIn(r)
+	if len(items) == 0 {
+		err = cmp.Or(s.confirmContainer(ctx, q.eventual), err) // another partition key explains it best
+	}
+	return items, err
 }
 
 func (q *query) request(container *azcosmos.ContainerClient, known snapshot, level *azcosmos.ConsistencyLevel) request {
@@ -97,7 +102,7 @@ func (s *store) itemsIn(r *reply) (items []item, err error) {
 	items = make([]item, len(page.Documents))
 	for i, text := range page.Documents {
 		if items[i], err = decodeItem(text); err != nil {
-			return nil, err
+			return nil, fmt.Errorf("querying %s: %w", s.config.Container, err)
 		}
 		s.seen.Add(items[i].row.Key, items[i].state)
 	}

@@ -116,7 +116,7 @@ func (s *store) readItem(ctx context.Context, key driver.Key, eventual bool) (it
 	case known.missedBy(r):
 		return s.readPrimary(ctx, key)
 	}
-	return s.itemIn(ctx, key, r)
+	return s.itemIn(ctx, key, r, eventual)
 }
 
 // readPrimary returns the latest state of a key, at any consistency level.
@@ -125,7 +125,7 @@ func (s *store) readPrimary(ctx context.Context, key driver.Key) (item, error) {
 	if err != nil {
 		return item{}, err
 	}
-	return s.itemIn(ctx, key, r)
+	return s.itemIn(ctx, key, r, false)
 }
 
 // pingPrimary has the primary replica of a partition, or of any, look for a document that no key names.
@@ -152,9 +152,9 @@ func (s *store) getFromPrimary(ctx context.Context, partition, id string) (*repl
 }
 
 // itemIn returns what the reply to a read of key says of it.
-func (s *store) itemIn(ctx context.Context, key driver.Key, r *reply) (item, error) {
+func (s *store) itemIn(ctx context.Context, key driver.Key, r *reply, eventual bool) (item, error) {
 	if r.absent() {
-		return item{}, s.confirmContainer(ctx, r)
+		return item{}, s.confirmMiss(ctx, r, eventual)
 	}
 	if !r.succeeded() {
 		return item{}, s.failure(r)
@@ -166,16 +166,7 @@ func (s *store) itemIn(ctx context.Context, key driver.Key, r *reply) (item, err
 	if err != nil {
 		return item{}, err
 	}
+	s.presence.confirm()
 	s.seen.Add(key, found.state)
 	return found, nil
-}
-
-// confirmContainer makes sure that a bare 404 is about the document. One with a session token came from a partition.
-func (s *store) confirmContainer(ctx context.Context, notFound *reply) error {
-	if notFound.header.Get(sessionHeader) != "" || s.bareMisses.Load() {
-		return nil
-	}
-	_, err := s.readContainer(ctx)
-	s.bareMisses.Store(err == nil)
-	return err
 }

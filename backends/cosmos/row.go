@@ -144,6 +144,8 @@ func decodeItem(text []byte) (item, error) {
 	return item{row, d.state()}, nil
 }
 
+var errForeignDocument = errors.New("the container holds a document that Versa did not write")
+
 func foreign(cause error) error {
-	return retry.Mark(fmt.Errorf("a document is not in Versa's format; give Versa a container of its own: %w", cause), retry.Permanent)
+	return retry.Mark(fmt.Errorf("%w: %w; %s", errForeignDocument, cause, ownContainerRemedy), retry.Permanent)
 }

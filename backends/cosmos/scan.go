@@ -85,6 +85,9 @@ func queryFor(r *driver.Range, at position) *query {
 		q.where("c.liveUntil >= " + q.param(secondsAfter(at.LiveAt)))
 	}
 	q.filter(r.Where)
+	if r.AllPartitions {
+		q.conditions = []string{isForeign + " OR (" + strings.Join(q.conditions, " AND ") + ")"}
+	}
 	return q
 }
 

@@ -13,6 +13,7 @@ import (
 func TestEmptyPagesResumeTheSameQuery(t *testing.T) {
 	f := newFake(t)
 	_, s := f.open(t)
+	s.presence.confirm()
 	d := newDocument(new(swapOf(testKey, "", "v1").Row), time.Now())
 	d.ETag = "e"
 	var queries, continuations []string

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/data/azcosmos"
 
@@ -43,36 +44,64 @@ func (s *store) Definition() (schema, permissions string) {
 The role "Cosmos DB Built-in Data Contributor" has them.`, s.config.Database, s.config.Container)
 }
 
+// CreateTable waits for a new container itself, since that can take longer than a call's retries last.
 func (s *store) CreateTable(ctx context.Context) error {
-	found, err := s.readContainer(ctx)
+	for wait := 20 * time.Millisecond; ; wait = min(2*wait, 2*time.Second) {
+		if err := s.ensureContainer(ctx); !errors.Is(err, errNotReady) || retry.Sleep(ctx, wait) != nil {
+			return err
+		}
+	}
+}
+
+func (s *store) ensureContainer(ctx context.Context) error {
+	found, err := s.readContainer(ctx, false)
 	switch {
 	case errors.Is(err, driver.ErrNoTable):
 		s.forget()
 		err = s.createContainer(ctx)
 	case err == nil:
-		if problem := examinePartitionKey(found); problem.Remedy != "" {
-			return retry.Mark(fmt.Errorf("the container exists, but %s; %s", problem.Detail, problem.Remedy), retry.Permanent)
-		}
+		err = s.checkExisting(ctx, found)
 	}
 	if err == nil {
 		err = s.pingPrimary(ctx, "")
 	}
-	if errors.Is(err, driver.ErrNoTable) {
-		return retry.Mark(errors.New("the new container is not ready yet"), retry.NotApplied)
+	switch {
+	case errors.Is(err, driver.ErrNoTable):
+		return retry.Mark(errNotReady, retry.NotApplied)
+	case err == nil:
+		s.presence.confirm()
 	}
 	return err
 }
 
-func (s *store) readContainer(ctx context.Context) (*azcosmos.ContainerProperties, error) {
-	r, err := s.manage(ctx, 0, func(ctx context.Context) (*http.Response, error) {
+// checkExisting reads documents only if the container was not set up for Versa,
+// so that one stray document cannot keep every process from starting.
+func (s *store) checkExisting(ctx context.Context, c *azcosmos.ContainerProperties) error {
+	if problem := examinePartitionKey(c); problem.Remedy != "" {
+		return retry.Mark(fmt.Errorf("the container exists, but %s; %s", problem.Detail, problem.Remedy), retry.Permanent)
+	}
+	if isSetUpForVersa(c) {
+		return nil
+	}
+	return s.checkEveryDocument(ctx)
+}
+
+func (s *store) readContainer(ctx context.Context, nearest bool) (*azcosmos.ContainerProperties, error) {
+	r, err := s.exchange(ctx, nearest, func(ctx context.Context) (*http.Response, error) {
 		resp, err := s.container.Read(ctx, nil)
 		return resp.RawResponse, err
 	})
 	if err != nil {
 		return nil, err
 	}
-	properties := new(azcosmos.ContainerProperties)
-	return properties, json.Unmarshal(r.body, properties)
+	if !r.succeeded() {
+		return nil, s.failure(r)
+	}
+	c := new(azcosmos.ContainerProperties)
+	if err = json.Unmarshal(r.body, c); err == nil && hasOurPartitionPath(c) {
+		s.presence.confirm()
+	}
+	return c, err
 }
 
 // createContainer asks for the database only if that is missing.
@@ -85,44 +114,53 @@ func (s *store) createContainer(ctx context.Context) error {
 		resp, err := database.CreateContainer(ctx, s.definition(), nil)
 		return resp.RawResponse, err
 	}
-	if _, err = s.manage(ctx, http.StatusConflict, create); errors.Is(err, driver.ErrNoTable) {
+	if err = s.manage(ctx, http.StatusConflict, create); errors.Is(err, driver.ErrNoTable) {
 		if err = s.createDatabase(ctx); err == nil {
-			_, err = s.manage(ctx, http.StatusConflict, create)
+			err = s.manage(ctx, http.StatusConflict, create)
 		}
 	}
 	return err
 }
 
 func (s *store) createDatabase(ctx context.Context) error {
-	_, err := s.manage(ctx, http.StatusConflict, func(ctx context.Context) (*http.Response, error) {
+	return s.manage(ctx, http.StatusConflict, func(ctx context.Context) (*http.Response, error) {
 		resp, err := s.client.CreateDatabase(ctx, azcosmos.DatabaseProperties{ID: s.config.Database}, nil)
 		return resp.RawResponse, err
 	})
-	return err
 }
 
-// DropTable leaves the database, which may hold other containers.
+// DropTable refuses a container that is not all Versa's. It leaves the database, which may hold others.
 func (s *store) DropTable(ctx context.Context) error {
+	s.forget()
 	defer s.forget()
-	_, err := s.manage(ctx, http.StatusNotFound, func(ctx context.Context) (*http.Response, error) {
-		resp, err := s.container.Delete(ctx, nil)
-		return resp.RawResponse, err
-	})
+	err := s.confirmContainer(ctx, false)
+	if err == nil {
+		err = s.checkEveryDocument(ctx)
+	}
+	if err == nil {
+		err = s.manage(ctx, 0, func(ctx context.Context) (*http.Response, error) {
+			resp, err := s.container.Delete(ctx, nil)
+			return resp.RawResponse, err
+		})
+	}
+	if errors.Is(err, driver.ErrNoTable) {
+		return nil
+	}
 	return err
 }
 
 // forget drops all that was known of an earlier container of the same name.
 func (s *store) forget() {
-	s.bareMisses.Store(false)
+	s.presence.doubt()
 	s.session.clear()
 	s.seen.Purge()
 }
 
-// manage sends a request about the container or its database. The status asGood, if any, counts as a success.
-func (s *store) manage(ctx context.Context, asGood int, r request) (*reply, error) {
-	answer, err := s.send(ctx, false, r)
+// manage creates or deletes a container or a database. The status asGood, if any, counts as a success.
+func (s *store) manage(ctx context.Context, asGood int, r request) error {
+	answer, err := s.exchange(ctx, false, r)
 	if err == nil && !answer.succeeded() && answer.Code != asGood {
-		return nil, s.failure(answer)
+		return s.failure(answer)
 	}
-	return answer, err
+	return err
 }

@@ -193,6 +193,31 @@ func TestMissingContainerOrDatabase(t *testing.T) {
 	}
 }
 
+// The stand-in takes its cue from the container's name.
+func TestSlowContainerAndVNextTokens(t *testing.T) {
+	for _, prefix := range []string{"slow", "vnext"} {
+		t.Run(prefix, func(t *testing.T) {
+			u := scratchURL(t)
+			u.Path = path.Join(path.Dir(u.Path), prefix+rand.Text())
+			repo, s := openStore(t, u.String(), versa.WithCreate(), versa.WithRetry(retry.Policy{MaxAttempts: 1}))
+			t.Cleanup(func() { is(t, s.DropTable(context.Background()), nil) })
+			must(repo.Create(t.Context(), testKey, one))
+			page, err := repo.List(t.Context(), versa.Query{Partition: testKey.Partition})
+			is(t, err, nil)
+			equal(t, "records", len(page.Records), 1)
+		})
+	}
+}
+
+func TestContainerDroppedMeanwhile(t *testing.T) {
+	address, repo, _ := scratch(t)
+	must(repo.Create(t.Context(), testKey, one))
+	_, admin := openStore(t, address)
+	is(t, admin.DropTable(t.Context()), nil)
+	_, err := repo.Get(t.Context(), testKey)
+	is(t, err, versa.ErrNoTable)
+}
+
 func TestContainerMadeAnew(t *testing.T) {
 	address, repo, _ := scratch(t)
 	lister, _ := openStore(t, address)
@@ -211,7 +236,7 @@ func TestContainerMadeAnew(t *testing.T) {
 func TestDoctorPassesWhatCreateMade(t *testing.T) {
 	_, _, s := scratch(t)
 	findings := must(s.Examine(t.Context()))
-	equal(t, "checks", len(findings), 5)
+	equal(t, "checks", len(findings), 6)
 	for _, f := range findings {
 		equal(t, f.Check+": "+f.Detail, f.Remedy, "")
 	}

@@ -12,6 +12,8 @@ const (
 	sessionHeader = "x-ms-session-token"
 	// maxSessionRanges keeps that header within what the gateway takes.
 	maxSessionRanges = 256
+	// noProgress is what the vNext emulator says after every query, however far it has come.
+	noProgress = "0#0"
 )
 
 // A session holds the latest token seen from each physical partition. A replica
@@ -31,7 +33,7 @@ func parseMarks(tokens string) (marks []mark) {
 	for token := range strings.SplitSeq(tokens, ",") {
 		m := mark{token: strings.TrimSpace(token)}
 		rangeID, progress, found := strings.Cut(m.token, ":")
-		if !found {
+		if !found || progress == noProgress {
 			continue
 		}
 		if version, rest, found := strings.Cut(progress, "#"); found {

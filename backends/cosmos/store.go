@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/http"
 	"strconv"
-	"sync/atomic"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
@@ -13,6 +12,7 @@ import (
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/data/azcosmos"
 	lru "github.com/hashicorp/golang-lru/v2"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/versa-store/versa/driver"
 	"github.com/versa-store/versa/internal/deadline"
@@ -34,8 +34,7 @@ type store struct {
 	link      link
 	session   session
 	seen      *lru.Cache[driver.Key, state]
-	// bareMisses is set once the server has reported a missing document without a session token.
-	bareMisses atomic.Bool
+	presence  presence
 }
 
 func newStore(client *azcosmos.Client, config Config, link link) (*store, error) {
@@ -50,7 +49,7 @@ func newStore(client *azcosmos.Client, config Config, link link) (*store, error)
 		return nil, err
 	}
 	seen, err := lru.New[driver.Key, state](rememberedRows)
-	return &store{config: config, client: client, container: container, link: link, seen: seen}, err
+	return &store{config: config, client: client, container: container, link: link, seen: seen, presence: presence{asking: semaphore.NewWeighted(1)}}, err
 }
 
 func (s *store) Limits() driver.Limits {
@@ -111,8 +110,18 @@ type reply struct {
 	cause  error // the SDK's own error for the status, if it made one
 }
 
-// send makes one request. Its error means that no reply came.
+// send makes one request about documents, and takes in its session token. It
+// leaves that of a plain 404, which may be about the container.
 func (s *store) send(ctx context.Context, nearest bool, r request) (*reply, error) {
+	answer, err := s.exchange(ctx, nearest, r)
+	if answer != nil && !answer.absent() {
+		s.session.advance(answer.header.Get(sessionHeader))
+	}
+	return answer, err
+}
+
+// exchange makes one request. Its error means that no reply came.
+func (s *store) exchange(ctx context.Context, nearest bool, r request) (*reply, error) {
 	ctx = policy.WithRetryOptions(deadline.WithoutCause(ctx), policy.RetryOptions{MaxRetries: -1})
 	resp, err := s.link.send(ctx, s.container, nearest, r) //nolint:bodyclose // The SDK has closed it.
 	if refusal, ok := errors.AsType[*azcore.ResponseError](err); ok && refusal.RawResponse != nil {
@@ -123,7 +132,6 @@ func (s *store) send(ctx context.Context, nearest bool, r request) (*reply, erro
 	if units, err := strconv.ParseFloat(resp.Header.Get("x-ms-request-charge"), 64); err == nil {
 		driver.ReportCost(ctx, units)
 	}
-	s.session.advance(resp.Header.Get(sessionHeader))
 	body, bodyErr := runtime.Payload(resp)
 	return &reply{statusOf(resp), resp.Header, azcore.ETag(resp.Header.Get("ETag")), body, err}, bodyErr
 }

@@ -97,6 +97,7 @@ func (w *write) attempt(ctx context.Context) ([]driver.Result, error) {
 	cause := slices.IndexFunc(replies, func(r *reply) bool { return !r.succeeded() && r.Code != http.StatusFailedDependency })
 	switch {
 	case !slices.ContainsFunc(replies, func(r *reply) bool { return !r.succeeded() }):
+		w.presence.confirm()
 		w.remember(docs, replies)
 		return driver.Results(len(w.swaps), driver.Applied), nil
 	case slices.ContainsFunc(replies, (*reply).succeeded):

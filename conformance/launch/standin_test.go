@@ -36,9 +36,20 @@ func TestDynamoDBStandIn(t *testing.T) {
 	once := func(id string) string {
 		return `"ClientRequestToken":"t","TransactItems":[{"Put":{` + item(id, "") + ifAbsent + `}}]`
 	}
+	const slow = `"TableName":"slow"`
+	const keys = `,"BillingMode":"PAY_PER_REQUEST","KeySchema":[{"AttributeName":"k","KeyType":"HASH"}],
+		"AttributeDefinitions":[{"AttributeName":"k","AttributeType":"S"}]`
 	for i, step := range [][3]string{ // operation, request, part of the reply
-		{"CreateTable", `"TableName":"tbl","BillingMode":"PAY_PER_REQUEST","KeySchema":[{"AttributeName":"k","KeyType":"HASH"}],
-			"AttributeDefinitions":[{"AttributeName":"k","AttributeType":"S"}]`, "200"},
+		{"CreateTable", slow + keys, "200"},
+		{"Scan", slow, "ResourceNotFoundException"},
+		{"DescribeTimeToLive", slow, "ValidationException"},
+		{"DescribeTable", slow, "CREATING"},
+		{"DescribeTable", slow, "CREATING"},
+		{"DescribeTable", slow, "CREATING"},
+		{"DescribeTable", slow, "ACTIVE"},
+		{"Scan", slow + `,"ExclusiveStartKey":{"k":{"S":"a"}}`, "200"},
+		{"Scan", slow + `,"ExclusiveStartKey":{"other":{"S":"a"}}`, "starting key is invalid"},
+		{"CreateTable", `"TableName":"tbl"` + keys, "200"},
 		{"PutItem", item("a", "first"), "200"},
 		{"PutItem", item("b", "first"), "200"},
 		{"PutItem", item("a", "second") + ifAbsent, "first"},
@@ -80,9 +91,7 @@ func TestCosmosStandIn(t *testing.T) {
 	ctx, p, q := t.Context(), azcosmos.NewPartitionKeyString("p"), azcosmos.NewPartitionKeyString("q")
 	doc := func(partition, id string) []byte { return fmt.Appendf(nil, `{"pk":%q,"id":%q}`, partition, id) }
 	db := cosmosDatabase(t, server, cosmosKey)
-	_, err := db.CreateContainer(ctx, azcosmos.ContainerProperties{ID: "c", PartitionKeyDefinition: azcosmos.PartitionKeyDefinition{Paths: []string{"/pk"}}}, nil)
-	must(t, err)
-	c, _ := db.NewContainer("c")
+	c := newContainer(t, db, "c")
 	missing, _ := db.NewContainer("missing")
 	created, err := c.CreateItem(ctx, p, doc("p", "a"), nil)
 	must(t, err)
@@ -109,12 +118,23 @@ func TestCosmosStandIn(t *testing.T) {
 		{across(`SELECT * FROM c WHERE c["top"] = 1`), "ok"},
 		{across("SELECT * FROM c ORDER BY c.id"), "400/1004"},
 		{statusOf(c.ReadItem(ctx, p, "b", nil)), "404/0"},
-		{statusOf(missing.ReadItem(ctx, p, "a", nil)), "404/1003"},
+		{statusOf(missing.ReadItem(ctx, p, "a", nil)), "404/0"},
 		{statusOf(c.ReadItem(ctx, p, "a", &azcosmos.ItemOptions{SessionToken: created.SessionToken})), "ok"},
 		{statusOf(c.ReadItem(ctx, p, "a", &azcosmos.ItemOptions{SessionToken: new("0:-1#999")})), "404/1002"},
 	} {
 		if step[0] != step[1] {
 			t.Errorf("step %d: got %s; want %s", i, step[0], step[1])
+		}
+	}
+	_, err = missing.ReadItem(ctx, p, "a", nil)
+	if refusal, ok := errors.AsType[*azcore.ResponseError](err); !ok || refusal.RawResponse.Header.Get("x-ms-session-token") == "" {
+		t.Errorf("a missing container should have a session token: %v", err)
+	}
+	checkVNextTokens(t, newContainer(t, db, "vnext"))
+	slow := newContainer(t, db, "slow")
+	for _, want := range []string{"404/1013", "404/1013", "404/0"} {
+		if got := statusOf(slow.ReadItem(ctx, p, "a", nil)); got != want {
+			t.Errorf("a new container answered %s; want %s", got, want)
 		}
 	}
 	_, err = cosmosDatabase(t, server, "d3Jvbmc=").Read(ctx, nil)
@@ -143,6 +163,25 @@ func TestCosmosStandIn(t *testing.T) {
 	}
 	if got := statusOf(c.ExecuteTransactionalBatch(ctx, batch, nil)); got != "400/0" {
 		t.Errorf("101 operations: %s", got)
+	}
+}
+
+func newContainer(t *testing.T, db *azcosmos.DatabaseClient, name string) *azcosmos.ContainerClient {
+	_, err := db.CreateContainer(t.Context(), azcosmos.ContainerProperties{ID: name, PartitionKeyDefinition: azcosmos.PartitionKeyDefinition{Paths: []string{"/pk"}}}, nil)
+	must(t, err)
+	c, err := db.NewContainer(name)
+	must(t, err)
+	return c
+}
+
+func checkVNextTokens(t *testing.T, c *azcosmos.ContainerClient) {
+	p := azcosmos.NewPartitionKeyString("p")
+	created, err := c.CreateItem(t.Context(), p, []byte(`{"pk":"p","id":"a"}`), nil)
+	must(t, err)
+	page, err := c.NewQueryItemsPager("SELECT * FROM c", p, &azcosmos.QueryOptions{SessionToken: created.SessionToken}).NextPage(t.Context())
+	must(t, err)
+	if got := *created.SessionToken + " " + page.RawResponse.Header.Get("x-ms-session-token"); got != "0:0#2 0:0#0" {
+		t.Errorf("the tokens of a write and a query are %s", got)
 	}
 }
 

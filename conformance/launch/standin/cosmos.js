@@ -4,6 +4,8 @@
 //
 // cosmosdb-server keeps the documents, checks ETags, patches and evaluates queries. This front adds
 // signatures, limits, atomic batches, partition scoping, time to live and session tokens.
+// A new container whose name begins with "slow" is not ready at first, as the service's may not be.
+// One whose name begins with "vnext" gets the session tokens of Microsoft's vNext emulator.
 "use strict";
 
 const crypto = require("node:crypto");
@@ -27,6 +29,8 @@ const MAX_PARTITION_KEY_BYTES = 2048;
 const MAX_ID_LENGTH = 254; // the classic emulator's, which is the strictest
 const MAX_BATCH_OPERATIONS = 100;
 const MAX_NESTING = 128;
+const REQUESTS_UNTIL_READY = 2; // the service may take a minute
+const METADATA_TOKEN = "0:-1#644"; // of the partition that lists the containers
 
 const port = Number(process.argv[2]);
 const key = Buffer.from(process.env.COSMOS_KEY, "base64");
@@ -217,27 +221,46 @@ function checkConsistency(req, container) {
   }
   const token = req.headers["x-ms-session-token"];
   if (token === undefined) return;
-  const lsn = /^0:-1#(\d+)$/.exec(token)?.[1];
+  const lsn = /^0:(?:-1|0)#(\d+)$/.exec(token)?.[1];
   if (lsn === undefined) throw new Refusal(400, "The session token provided is invalid.");
   if (req.method === "GET" && Number(lsn) > container.lsn) {
     throw new Refusal(404, "The read session is not available for the input session token.", 1002);
   }
 }
 
-async function serveDocuments(req, res, [, database, , name, , id], data) {
+// A missing container has the status of a missing document, and a session token too. Only the message differs.
+function readyContainer(res, database, name) {
+  if (!account.database(database).read()) throw new Refusal(404, "Owner resource does not exist.", 1003);
   const container = account.database(database).collection(name);
-  if (!container.read()) throw new Refusal(404, "Owner resource does not exist.", 1003);
+  if (!container.read()) {
+    res.setHeader("x-ms-session-token", METADATA_TOKEN);
+    throw new Refusal(404, "Resource Not Found. ResourceType: Collection, OperationType: Read");
+  }
+  container.requests ??= 0;
+  if (name.startsWith("slow") && container.requests++ < REQUESTS_UNTIL_READY) {
+    throw new Refusal(404, "Collection is not yet available for read. Please retry in some time.", 1013);
+  }
+  return container;
+}
+
+function sessionToken(name, lsn, isQuery) {
+  return name.startsWith("vnext") ? `0:0#${isQuery ? 0 : lsn}` : `0:-1#${lsn}`;
+}
+
+async function serveDocuments(req, res, [, database, , name, , id], data) {
+  const container = readyContainer(res, database, name);
+  const isQuery = req.headers["content-type"] === "application/query+json";
   container.lsn ??= 1;
   checkConsistency(req, container);
   const partition = partitionOf(req);
   const body = data.length > 0 ? parse(data, "The request body") : undefined;
   try {
-    if (req.headers["content-type"] === "application/query+json") return await query(req, res, container, partition, body);
+    if (isQuery) return await query(req, res, container, partition, body);
     if (partition === undefined) throw new Refusal(400, "The partition key must be supplied for this operation.");
     if (isSet(req, "x-ms-cosmos-is-batch-request")) return batch(req, res, container, partition, body);
     return single(req, res, container, partition, id, body);
   } finally {
-    res.setHeader("x-ms-session-token", `0:-1#${container.lsn}`);
+    res.setHeader("x-ms-session-token", sessionToken(name, container.lsn, isQuery));
   }
 }
 
@@ -255,6 +278,7 @@ function serve(req, res, data) {
   if (path[4] === "docs") return serveDocuments(req, res, path, data);
   const [params, handler] = route(req) ?? [];
   if (!handler) throw new Refusal(400, "The stand-in has no such resource.");
+  res.setHeader("x-ms-session-token", METADATA_TOKEN);
   return handler(account, Object.assign(Readable.from([data]), { headers: req.headers }), res, params);
 }
 

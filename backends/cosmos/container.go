@@ -1,0 +1,102 @@
+package cosmos
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"github.com/Azure/azure-sdk-for-go/sdk/data/azcosmos"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/versa-store/versa/retry"
+)
+
+// This file makes sure that the container exists and is Versa's. A missing one
+// answers a read as a missing document does, with 404/0 and a session token. One
+// with another partition key has nothing under any of our keys.
+
+const (
+	ownContainerRemedy = "give Versa a container of its own"
+
+	// isForeign passes the documents that lack a member which all of Versa's have. The index serves it.
+	isForeign = "(NOT IS_DEFINED(c.sort) OR NOT IS_DEFINED(c.liveUntil) OR NOT IS_DEFINED(c.opaque))"
+
+	// presenceLifetime is how long a sign of the container lasts. The service throttles reads of its description.
+	presenceLifetime = time.Minute
+)
+
+// A presence is when the container was last known to exist, with Versa's partition key.
+type presence struct {
+	confirmed atomic.Int64 // in seconds since 1970
+	asking    *semaphore.Weighted
+}
+
+func (p *presence) confirm() { p.confirmed.Store(time.Now().Unix()) }
+func (p *presence) doubt()   { p.confirmed.Store(0) }
+
+func (p *presence) isRecent() bool {
+	return time.Since(time.Unix(p.confirmed.Load(), 0)).Abs() < presenceLifetime
+}
+
+// confirmMiss makes sure that a plain 404 is about the document.
+func (s *store) confirmMiss(ctx context.Context, notFound *reply, nearest bool) error {
+	// The gateway's message often names what it missed, but its text is no contract.
+	if bytes.Contains(notFound.body, []byte("ResourceType: Collection")) {
+		s.presence.doubt()
+	}
+	err := s.confirmContainer(ctx, nearest)
+	if err == nil {
+		s.session.advance(notFound.header.Get(sessionHeader))
+	}
+	return err
+}
+
+// confirmContainer reads the container's description, unless there has been a sign of it lately.
+func (s *store) confirmContainer(ctx context.Context, nearest bool) error {
+	if s.presence.isRecent() {
+		return nil
+	}
+	if err := s.presence.asking.Acquire(ctx, 1); err != nil {
+		return retry.Unapplied(err)
+	}
+	defer s.presence.asking.Release(1)
+	if s.presence.isRecent() {
+		return nil
+	}
+	c, err := s.readContainer(ctx, nearest)
+	if err != nil {
+		return err
+	}
+	return s.checkPartitionPath(c)
+}
+
+func hasOurPartitionPath(c *azcosmos.ContainerProperties) bool {
+	return slices.Equal(c.PartitionKeyDefinition.Paths, []string{partitionPath})
+}
+
+func (s *store) checkPartitionPath(c *azcosmos.ContainerProperties) error {
+	if hasOurPartitionPath(c) {
+		return nil
+	}
+	return retry.Mark(fmt.Errorf("the container %q has the partition key %q, not %s; %s",
+		s.config.Container, c.PartitionKeyDefinition.Paths, partitionPath, ownContainerRemedy), retry.Permanent)
+}
+
+// isSetUpForVersa reports whether the indexing policy names Versa's own members.
+func isSetUpForVersa(c *azcosmos.ContainerProperties) bool {
+	return c.IndexingPolicy != nil && slices.Contains(c.IndexingPolicy.IncludedPaths, azcosmos.IncludedPath{Path: "/liveUntil/?"})
+}
+
+// checkEveryDocument fails if any document is not Versa's.
+func (s *store) checkEveryDocument(ctx context.Context) error {
+	q := query{conditions: []string{isForeign}, limit: 1}
+	for more := true; more; more = q.continuation != "" {
+		if _, err := s.nextPage(ctx, &q); err != nil {
+			return err
+		}
+	}
+	return nil
+}
