@@ -28,9 +28,9 @@ func (a *app) doctorCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "doctor [URL]",
 		Short: "Check the server's settings and the table's, and say how to mend them",
-		Long: `Check reach and latency and, where the backend has them, the schema, TTL,
-consistency level, idle timeouts, connection limits and poolers. It changes
-nothing, and exits with 1 if there is something to mend.`,
+		Long: `Check reach and latency and, where the backend has them, the schema, rows
+that are not Versa's, TTL, consistency level, idle timeouts, connection limits
+and poolers. It changes nothing, and exits with 1 if there is something to mend.`,
 		Example: "  versa doctor 'postgres://app@db.example.com/shop'",
 		RunE: withTable(openExisting, 0, 0, func(ctx context.Context, repo versa.Repository, _ []string) error {
 			findings := examine(ctx, repo)
@@ -48,9 +48,12 @@ nothing, and exits with 1 if there is something to mend.`,
 func examine(ctx context.Context, repo versa.Repository) []driver.Finding {
 	latency, err := probe(ctx, repo)
 	reach := driver.Finding{Check: "reach", Detail: "the server answers"}
-	switch {
-	case err == nil:
+	if err == nil {
 		return append([]driver.Finding{reach, judgeLatency(latency)}, askBackend(ctx, repo)...)
+	}
+	switch fault, found := faultOfTable(ctx, repo, err); {
+	case found:
+		return []driver.Finding{reach, fault}
 	case errors.Is(err, versa.ErrNoTable):
 		return []driver.Finding{reach, {Check: "schema", Detail: causeOf(err), Remedy: "check the table's name, or run versa init"}}
 	case errors.Is(err, versa.ErrDenied):
@@ -60,6 +63,20 @@ func examine(ctx context.Context, repo versa.Repository) []driver.Finding {
 	}
 	reach.Detail = causeOf(err)
 	return []driver.Finding{reach}
+}
+
+// faultOfTable asks the backend why a read was refused: the table may be another program's, or not ready.
+func faultOfTable(ctx context.Context, repo versa.Repository, readErr error) (fault driver.Finding, found bool) {
+	if errors.Is(readErr, versa.ErrUnavailable) || errors.Is(readErr, versa.ErrDenied) {
+		return fault, false
+	}
+	for _, f := range askBackend(ctx, repo) {
+		// To a read, a table that is being created seems missing.
+		if f.Remedy != "" && (f.Check == "status" || (f.Check == "schema" && !errors.Is(readErr, versa.ErrNoTable))) {
+			return f, true
+		}
+	}
+	return fault, false
 }
 
 // causeOf leaves out the probe's own operation and key.

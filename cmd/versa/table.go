@@ -8,6 +8,7 @@ import (
 
 	"github.com/versa-store/versa"
 	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/transfer"
 )
 
 func (a *app) initCommand() *cobra.Command {
@@ -21,13 +22,16 @@ func (a *app) initCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "init [URL]",
 		Short: "Create the table, or print its definition and the permissions needed",
-		Long:  "Create the table if it is missing. One that exists keeps its records.",
+		Long:  "Create the table if it is missing. One that exists keeps its records, and another program's is refused.",
 		Example: `  versa init 'postgres://admin@localhost/shop?table=records'
   versa init --print 'dynamodb://records?region=us-east-1'`,
-		RunE: withTable(open, 0, 0, func(_ context.Context, repo versa.Repository, _ []string) error {
+		RunE: withTable(open, 0, 0, func(ctx context.Context, repo versa.Repository, _ []string) error {
 			if printOnly {
 				a.printDefinition(versa.Driver(repo).(driver.Admin)) // every backend linked in is one
 				return nil
+			}
+			if err := transfer.CheckTable(ctx, repo); err != nil {
+				return err
 			}
 			table := versa.Driver(repo).Limits().Table
 			a.result(map[string]string{"table": table}, fmt.Sprintf("The table %q is ready.", table))

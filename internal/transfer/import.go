@@ -30,6 +30,9 @@ const headingBytes = 16 << 10
 // having stored all that came before. It is safe to run again.
 func Import(ctx context.Context, repo versa.Repository, text io.Reader, o ImportOptions) (Counts, error) {
 	t, err := tableOf(repo)
+	if err == nil {
+		err = CheckTable(ctx, repo)
+	}
 	if err != nil {
 		return Counts{}, err
 	}

@@ -6,6 +6,7 @@ package transfer
 import (
 	"cmp"
 	"context"
+	"errors"
 	"iter"
 	"slices"
 	"time"
@@ -16,8 +17,10 @@ import (
 	"github.com/versa-store/versa/driver"
 )
 
-// pageRows is the most rows that one worker handles at a time.
-const pageRows = 1024
+const (
+	pageRows   = 1024 // the most rows that one worker handles at a time
+	sampleRows = 100  // how many CheckTable looks at
+)
 
 // core is what the root package lends, in its transfer.go.
 type core interface {
@@ -112,6 +115,19 @@ func (t table) isEmpty(ctx context.Context) (bool, error) {
 		return false, err
 	}
 	return true, nil
+}
+
+// CheckTable fails if the first rows of a table show it to be another program's.
+// Without the permission to scan, it cannot tell, and does not fail.
+func CheckTable(ctx context.Context, repo versa.Repository) error {
+	t, err := tableOf(repo)
+	if err == nil {
+		_, _, err = t.ScanRows(ctx, driver.Range{Namespace: t.namespace, AllNamespaces: t.namespace == "", AllPartitions: true, Limit: sampleRows})
+	}
+	if errors.Is(err, versa.ErrDenied) {
+		return nil
+	}
+	return err
 }
 
 func now() driver.Micros { return driver.MicrosOf(time.Now()) }
