@@ -69,6 +69,55 @@ func TestTwoTabsEditOneArticle(t *testing.T) {
 	first.wantText(".comment", "Anonymous", "<b>Much</b> better.")
 }
 
+func TestTwoTabsEditOneList(t *testing.T) {
+	chromium := findChromium(t)
+	t.Setenv("VERSA_URL", "sqlite:"+filepath.Join(t.TempDir(), "wiki.db"))
+	site := serve(t)
+	first, second := openTabs(t, chromium)
+	first.do(chromedp.Navigate(site + "/new"))
+	first.fill("[name=title]", "Shopping")
+	first.fill("textarea", "For Saturday:\n\ntea\nmilk\neggs")
+	first.submit(200)
+
+	first.do(chromedp.Navigate(site + "/wiki/shopping/edit"))
+	second.do(chromedp.Navigate(site + "/wiki/shopping/edit"))
+	first.fill("textarea", "For Saturday:\n\ngreen tea\noat milk\neggs\nbread")
+	second.fill("textarea", "For Saturday:\n\ntea\nwhole milk\nsix eggs\nbread")
+	first.submit(200)
+	second.submit(409)
+	second.retype("oat milk\n", "")
+	second.submit(200)
+	if got, want := ask(second, chromedp.Text(chromedp.CSS("article"))), "For Saturday:\n\ngreen tea\nwhole milk\nsix eggs\nbread"; got != want {
+		t.Errorf("the article is %q, want %q", got, want)
+	}
+}
+
+func TestBackAndPostDoesNotDoubleAComment(t *testing.T) {
+	chromium := findChromium(t)
+	t.Setenv("VERSA_URL", "sqlite:"+filepath.Join(t.TempDir(), "wiki.db"))
+	article := serve(t) + "/wiki/welcome"
+	reader, _ := openTabs(t, chromium)
+	postAndGoBack := func(text string) {
+		reader.do(chromedp.Navigate(article))
+		reader.keepNoCopy()
+		reader.do(chromedp.SendKeys(chromedp.CSS("textarea"), text))
+		reader.submit(200)
+		reader.goBack()
+	}
+
+	postAndGoBack("Nice")
+	reader.submit(422)
+	reader.wantText(".notice", "has been posted already")
+
+	postAndGoBack("Good")
+	reader.fill("textarea", "Very good")
+	reader.submit(200)
+	comments := ask(reader, chromedp.Evaluate[[]string](`[...document.querySelectorAll(".comment p")].map(p => p.textContent)`))
+	if want := []string{"Very good", "Good", "Nice"}; !slices.Equal(comments, want) {
+		t.Errorf("the comments are %q, want %q", comments, want)
+	}
+}
+
 func findChromium(t *testing.T) string {
 	for _, name := range []string{"chromium", "chromium-browser", "google-chrome"} {
 		if path, err := exec.LookPath(name); err == nil {
@@ -144,6 +193,22 @@ func (t tab) submit(status int64) {
 	resp, err := chromedp.RunResponse(t.ctx, chromedp.Click(chromedp.CSS("button")))
 	if err != nil || resp.Status != status {
 		t.Fatalf("got %+v, %v; want status %d", resp, err, status)
+	}
+}
+
+// keepNoCopy makes Back load the page anew: one that holds a lock stays out of the back/forward cache.
+func (t tab) keepNoCopy() {
+	t.Helper()
+	const hold = `new Promise(held => navigator.locks.request("page", {mode: "shared"}, () => new Promise(() => held(true))))`
+	ask(t, chromedp.Evaluate[bool](hold, chromedp.EvalAwaitPromise))
+}
+
+// goBack waits for the browser to put back what was typed.
+func (t tab) goBack() {
+	t.Helper()
+	t.do(chromedp.NavigateBack())
+	for !ask(t, chromedp.Evaluate[bool](`Boolean(document.querySelector("textarea")?.value)`)) {
+		time.Sleep(10 * time.Millisecond)
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
-	"strings"
 
 	"github.com/versa-store/versa"
 	"github.com/versa-store/versa/conflict"
@@ -32,7 +31,11 @@ func (f *form) setProblem(problem string) { f.Problem = problem }
 // submission returns an idempotency key. It covers the content too, since
 // someone who goes back and types something else means a new write.
 func (f form) submission(content ...string) string {
-	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %q %q", f.Slug, f.Token, content)))
+	return digest(append([]string{f.Slug, f.Token}, content...)...)
+}
+
+func digest(texts ...string) string {
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", texts)))
 }
 
 // An articleForm carries the article that its edit began from. So the server
@@ -51,7 +54,7 @@ func editForm(slug string, base Article) articleForm {
 
 // postedArticle joins the body, which the conflict page sends passage by passage.
 func postedArticle(r *http.Request) articleForm {
-	article := Article{Title: cleanLine(r.PostFormValue("title")), Body: clean(strings.Join(r.PostForm["body"], paragraphBreak))}
+	article := Article{Title: cleanLine(r.PostFormValue("title")), Body: joinPassages(r.PostForm["body"])}
 	return articleForm{form: postedForm(r), Article: article, Base: r.PostFormValue("base")}
 }
 
@@ -74,7 +77,7 @@ type conflictForm struct {
 }
 
 func newConflictForm(slug string, d *versa.Dispute[Article]) conflictForm {
-	titles := passage{d.Base.Title, d.Merged.Title, d.Merged.Title}
+	titles := passage{Base: d.Base.Title, Mine: d.Merged.Title, Theirs: d.Merged.Title}
 	if slices.ContainsFunc(d.Fields, func(f conflict.Field) bool { return f.String() == "title" }) {
 		titles.Mine = d.Mine.Title
 	}
@@ -84,10 +87,11 @@ func newConflictForm(slug string, d *versa.Dispute[Article]) conflictForm {
 type commentForm struct {
 	form
 	Author, Text string
+	Again        bool // its author has been told that it is there already
 }
 
 func postedComment(r *http.Request) commentForm {
-	return commentForm{postedForm(r), cleanLine(r.PostFormValue("author")), clean(r.PostFormValue("text"))}
+	return commentForm{postedForm(r), cleanLine(r.PostFormValue("author")), clean(r.PostFormValue("text")), r.PostForm.Has("again")}
 }
 
 func (f commentForm) check() error {

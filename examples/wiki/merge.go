@@ -3,71 +3,94 @@ package main
 import (
 	"cmp"
 	"slices"
-	"strings"
 )
 
-// A passage is a stretch of a merged text. Unless the edits clash there, Mine and Theirs are equal.
-type passage struct{ Base, Mine, Theirs string }
+// A chunk is the same stretch of lines in the base and in both edits.
+type chunk struct{ base, mine, theirs []string }
 
-func (p passage) Clashes() bool { return p.Mine != p.Theirs }
+func settled(lines []string) chunk { return chunk{mine: lines, theirs: lines} }
 
-// Both returns the two versions of a clash, one after the other.
-func (p passage) Both() string { return clean(p.Theirs + paragraphBreak + p.Mine) }
+func (c chunk) clashes() bool { return !slices.Equal(c.mine, c.theirs) }
 
-// mergeText merges two edits of a text by paragraphs. A paragraph that both changed is merged by lines.
-func mergeText(base, mine, theirs string) []passage {
-	passages := mergeBy(paragraphBreak, base, mine, theirs)
-	for i, p := range passages {
-		if !p.Clashes() || !isOneParagraph(p.Base) || !isOneParagraph(p.Mine) || !isOneParagraph(p.Theirs) {
-			continue
+// merge is diff3: it cuts the texts at the lines that both edits have, and merges what lies between.
+// Each chunk of the result is settled or a clash. Unlike diff3 it also cuts at a line that both
+// added, which is therefore taken once, and it lets changes to neighbouring lines stand.
+func (c chunk) merge() (merged []chunk) {
+	mine, theirs := newEdit(c.base, c.mine), newEdit(c.base, c.theirs)
+	var base int
+	var next pair
+	for _, p := range samePairs(c.mine, c.theirs) {
+		from, to := max(base, mine.from[p.a], theirs.from[p.b]), min(mine.to[p.a], theirs.to[p.b])
+		if from > to || mine.kept[p.a] != theirs.kept[p.b] || (from == to && mine.kept[p.a]) {
+			continue // the edits disagree on where the line stands in the base
 		}
-		if text, ok := join(mergeBy("\n", p.Base, p.Mine, p.Theirs), "\n"); ok {
-			passages[i].Mine, passages[i].Theirs = text, text
-		}
+		before := chunk{c.base[base:from], c.mine[next.a:p.a], c.theirs[next.b:p.b]}
+		from, to = paragraphAfter(c.base, from, to, min(breaksIn(before.mine), breaksIn(before.theirs))-breaksIn(before.base))
+		before.base = c.base[base:from]
+		merged = append(append(merged, before.mergeChanges()...), settled(c.mine[p.a:p.a+1]))
+		base, next = to, pair{p.a + 1, p.b + 1}
 	}
-	return passages
+	return append(merged, chunk{c.base[base:], c.mine[next.a:], c.theirs[next.b:]}.mergeChanges()...)
 }
 
-// agreedText returns the merged text, if nothing in it clashes.
-func agreedText(passages []passage) (string, bool) { return join(passages, paragraphBreak) }
-
-func join(passages []passage, separator string) (string, bool) {
-	var parts []string
-	for _, p := range passages {
-		if p.Clashes() {
-			return "", false
+// paragraphAfter narrows base[from:to] to the paragraph that follows so many breaks. A line
+// that both edits added may replace what both removed there, but never a break.
+func paragraphAfter(base []string, from, to, breaks int) (int, int) {
+	for ; ; breaks-- {
+		i := slices.Index(base[from:to], "")
+		switch {
+		case i < 0:
+			return from, to
+		case breaks <= 0:
+			return from, from + i
 		}
-		if p.Mine != "" {
-			parts = append(parts, p.Mine)
-		}
+		from += i + 1
 	}
-	return strings.Join(parts, separator), true
 }
 
-func mergeBy(separator, baseText, mine, theirs string) (passages []passage) {
-	base := split(baseText, separator)
-	text := func(from, to int, changes []change) string {
-		return strings.Join(apply(base, from, to, changes), separator)
-	}
-	keep := func(from, to int) {
-		if same := text(from, to, nil); same != "" {
-			passages = append(passages, passage{same, same, same})
+func breaksIn(lines []string) (n int) {
+	for _, line := range lines {
+		if line == "" {
+			n++
 		}
+	}
+	return n
+}
+
+// An edit says where each of its lines stands: line i is in the place of base[from[i]:to[i]],
+// which is the line itself if it was kept, and otherwise what has been removed around it.
+type edit struct {
+	from, to []int
+	kept     []bool
+}
+
+func newEdit(base, edited []string) (e edit) {
+	add := func(from, to int, kept bool) {
+		e.from, e.to, e.kept = append(e.from, from), append(e.to, to), append(e.kept, kept)
+	}
+	var next pair
+	for _, p := range append(align(base, edited, samePairs, similarPairs), pair{len(base), len(edited)}) {
+		for range p.b - next.b {
+			add(next.a, p.a, false)
+		}
+		if p.a < len(base) {
+			add(p.a, p.a+1, base[p.a] == edited[p.b])
+		}
+		next = pair{p.a + 1, p.b + 1}
+	}
+	return e
+}
+
+// mergeChanges takes each change that no change of the other edit overlaps.
+func (c chunk) mergeChanges() (merged []chunk) {
+	if !c.clashes() {
+		return []chunk{settled(c.mine)}
 	}
 	done := 0
-	for _, r := range regions(diff(base, split(mine, separator)), diff(base, split(theirs, separator))) {
-		keep(done, r.from)
-		p := passage{text(r.from, r.to, nil), text(r.from, r.to, r.mine), text(r.from, r.to, r.theirs)}
-		switch {
-		case r.mine == nil:
-			p.Mine = p.Theirs
-		case r.theirs == nil:
-			p.Theirs = p.Mine
-		}
-		passages, done = append(passages, p), r.to
+	for _, r := range regions(diff(c.base, c.mine), diff(c.base, c.theirs)) {
+		merged, done = append(append(merged, settled(c.base[done:r.from])), r.resolve(c.base)...), r.to
 	}
-	keep(done, len(base))
-	return passages
+	return append(merged, settled(c.base[done:]))
 }
 
 // A region is a part of the base, with the changes that touch it and no other.
@@ -85,7 +108,7 @@ func regions(mine, theirs []change) (grouped []region) {
 	for _, c := range theirs {
 		all = append(all, region{from: c.from, to: c.to, theirs: []change{c}})
 	}
-	slices.SortFunc(all, func(a, b region) int { return cmp.Or(a.from-b.from, a.to-b.to) })
+	slices.SortStableFunc(all, func(a, b region) int { return cmp.Or(a.from-b.from, a.to-b.to) })
 	for _, r := range all {
 		if n := len(grouped); n == 0 || !grouped[n-1].absorb(r) {
 			grouped = append(grouped, r)
@@ -102,4 +125,37 @@ func (r *region) absorb(next region) bool {
 	r.to = max(r.to, next.to)
 	r.mine, r.theirs = append(r.mine, next.mine...), append(r.theirs, next.theirs...)
 	return true
+}
+
+func (r region) resolve(base []string) []chunk {
+	c := chunk{base[r.from:r.to], apply(base, r.from, r.to, r.mine), apply(base, r.from, r.to, r.theirs)}
+	writes := func(c change) bool { return len(c.text) > 0 }
+	switch {
+	case r.mine == nil:
+		return []chunk{settled(c.theirs)}
+	case r.theirs == nil:
+		return []chunk{settled(c.mine)}
+	case !slices.ContainsFunc(slices.Concat(r.mine, r.theirs), writes):
+		return nil // removals that overlap
+	}
+	return c.withoutBlankEnds()
+}
+
+// withoutBlankEnds takes the paragraph breaks around a clash out of it.
+func (c chunk) withoutBlankEnds() []chunk {
+	var before, after []string
+	trim := func(lines []string) []string {
+		for len(lines) > 0 && lines[0] == "" {
+			before, lines = []string{""}, lines[1:]
+		}
+		for len(lines) > 0 && lines[len(lines)-1] == "" {
+			after, lines = []string{""}, lines[:len(lines)-1]
+		}
+		return lines
+	}
+	c.mine, c.theirs = trim(c.mine), trim(c.theirs)
+	if !slices.ContainsFunc(c.base, func(line string) bool { return line != "" }) && (len(c.mine) == 0 || len(c.theirs) == 0) {
+		c = settled(slices.Concat(c.mine, c.theirs)) // one of the two added only a break
+	}
+	return []chunk{settled(before), c, settled(after)}
 }

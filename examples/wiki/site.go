@@ -89,7 +89,7 @@ func (s site) create(w http.ResponseWriter, r *http.Request) error {
 		err = mistake("The title needs a letter or a digit.")
 	}
 	if err == nil {
-		err = s.store.create(r.Context(), slug, f.Article, f.submission(f.Title, f.Body))
+		slug, err = s.store.create(r.Context(), f.Article, f.submission(f.Title, f.Body))
 	}
 	if errors.Is(err, versa.ErrExists) {
 		f.Taken, err = slug, mistake("There is already an article by that name. Choose another title, or add your text to it.")
@@ -133,9 +133,10 @@ func (s site) comment(w http.ResponseWriter, r *http.Request) error {
 	err := f.check()
 	if err == nil {
 		comment := Comment{Author: f.Author, Text: f.Text, PostedAt: time.Now().UTC()}
-		err = s.store.addComment(r.Context(), f.Slug, comment, f.submission(f.Author, f.Text))
+		err = s.store.addComment(r.Context(), f.Slug, comment, f.Again, f.submission(f.Author, f.Text))
 	}
 	if err != nil {
+		f.Again = f.Again || errors.Is(err, errRepeated)
 		return handBack(w, r, "comment", &f, err)
 	}
 	return goToArticle(w, r, f.Slug, "#comments")

@@ -110,6 +110,62 @@ func TestAResubmittedFormIsAppliedOnce(t *testing.T) {
 	v.wantArticle("tea", Article{"Tea", prose("a c")})
 }
 
+func TestALineThatBothAddIsStoredOnce(t *testing.T) {
+	v := withTea(t, versatest.New(t))
+	v.submit(v.edit("milk/eggs"))
+	mine := v.edit("milk/eggs/bread")
+	v.submit(v.edit("milk/butter/bread"))
+	v.submit(mine).want(http.StatusOK)
+	v.wantArticle("tea", Article{"Tea", prose("milk/butter/bread")})
+}
+
+func TestAClashWithinAParagraphIsSettledInPlace(t *testing.T) {
+	for box, want := range map[string]string{"y\nx": "A/y/x/C d", "z\n": "A/z/C d", "": "A/C d", "y\n\nx": "A/y x/C d"} {
+		v := withTea(t, versatest.New(t))
+		v.submit(v.edit("a/b/c d"))
+		mine := v.edit("A/x/c d")
+		v.submit(v.edit("a/y/C d"))
+		f := v.submit(mine).want(http.StatusConflict, ">y\nx</textarea>").form()
+		f.fields["body"][1] = box
+		v.submit(f).want(http.StatusOK)
+		v.wantArticle("tea", Article{"Tea", prose(want)})
+	}
+}
+
+// After Back, a browser may fetch the page again, with a new token, and put the old text into its form.
+func TestACommentIsRepeatedOnlyOnPurpose(t *testing.T) {
+	v := withTea(t, versatest.New(t))
+	post := func(author, text string) page {
+		return v.submit(v.get("/wiki/tea").form().with("author", author).with("text", text))
+	}
+	post("Ada", "Nice").want(http.StatusOK)
+	post("Ada", "Hot").want(http.StatusOK)
+	asked := post("Ada", "Nice").want(http.StatusUnprocessableEntity, "has been posted already")
+	post("Bob", "Nice").want(http.StatusOK)
+	if got := v.get("/wiki/tea").comments(); !slices.Equal(got, []string{"Nice", "Hot", "Nice"}) {
+		t.Errorf("the comments are %q", got)
+	}
+	v.submit(asked.form()).want(http.StatusOK)
+	if got := v.submit(asked.form()).comments(); !slices.Equal(got, []string{"Nice", "Nice", "Hot", "Nice"}) {
+		t.Errorf("after the repeat was confirmed twice, the comments are %q", got)
+	}
+}
+
+func TestEachTitleGetsAnAddressOfItsOwn(t *testing.T) {
+	v := visit(t, versatest.New(t))
+	long := strings.Repeat("x", maxSlug)
+	for _, c := range []struct{ title, slug string }{
+		{"C", "c"}, {"C++", "c-2"}, {"C#", "c-3"}, {"C 2", "c-2-2"}, {long + " one", long}, {long + " two", long[2:] + "-2"},
+	} {
+		f := v.get("/new").form().with("title", c.title)
+		for range 2 {
+			v.submit(f).want(http.StatusOK, `href="/wiki/`+c.slug+`/edit"`)
+		}
+		v.wantArticle(c.slug, Article{Title: c.title})
+	}
+	v.write("c++", "").want(http.StatusUnprocessableEntity, "already an article by that name", `href="/wiki/c-2"`)
+}
+
 func TestAFailureHandsTheFormBack(t *testing.T) {
 	for _, fate := range []versatest.Fate{versatest.Applied, versatest.NotApplied} {
 		repo := versatest.New(t)
@@ -137,7 +193,7 @@ func TestMistakesAreExplainedAndKeepTheText(t *testing.T) {
 		{editor, []string{"body", long}, "The article has 50005 characters, and the limit is 50000. Shorten it by 5."},
 		{editor, []string{"body", "mine", "title", " "}, "The title is empty."},
 		{editor, []string{"body", "mine", "base", "{"}, "which text the edit began from"},
-		{"/new", []string{"body", "mine", "title", "TEA!"}, "already an article by that name"},
+		{"/new", []string{"body", "mine", "title", "TEA"}, "already an article by that name"},
 		{"/new", []string{"body", "mine", "title", "?"}, "needs a letter or a digit"},
 		{"/wiki/tea", []string{"text", long}, "the limit is 2000"},
 	} {

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/versa-store/versa"
@@ -58,9 +60,20 @@ func (s *store) listArticles(ctx context.Context, cursor string) (versa.ItemPage
 	return s.articles.List(ctx, versa.Query{Partition: articlePartition, PageSize: pageSize, Cursor: cursor})
 }
 
-func (s *store) create(ctx context.Context, slug string, article Article, submission string) error {
-	_, err := s.articles.Create(ctx, articleKey(slug), article, versa.IdempotencyKey(submission))
-	return err
+// create takes the first of the title's addresses that is free. If one holds
+// an article of that title, it returns that address and versa.ErrExists.
+func (s *store) create(ctx context.Context, article Article, submission string) (slug string, err error) {
+	for n := 1; ; n++ {
+		slug = nthSlug(article.Title, n)
+		_, err = s.articles.Create(ctx, articleKey(slug), article, versa.IdempotencyKey(digest(submission, slug)))
+		if !errors.Is(err, versa.ErrExists) {
+			return slug, err
+		}
+		other, readErr := s.article(ctx, slug)
+		if readErr != nil || strings.EqualFold(other.Value.Title, article.Title) {
+			return slug, cmp.Or(readErr, err)
+		}
+	}
 }
 
 // save merges mine, an edit of base, with whatever has been saved since. If the
@@ -95,12 +108,26 @@ func (s *store) listComments(ctx context.Context, slug, cursor string) (versa.It
 	return s.comments.List(ctx, versa.Query{Partition: commentPartition(slug), Descending: true, PageSize: pageSize, Cursor: cursor})
 }
 
+const errRepeated = mistake("This comment has been posted already. Post it again only if you want it there twice.")
+
 // addComment numbers the comment, so that the order needs no agreement between clocks.
-func (s *store) addComment(ctx context.Context, slug string, comment Comment, submission string) error {
+//
+// After Back, a browser may put the old text into a form with a new token, which no
+// idempotency key can tell from a new comment. So a repeat has to be confirmed.
+func (s *store) addComment(ctx context.Context, slug string, comment Comment, confirmed bool, submission string) error {
 	if _, err := s.article(ctx, slug); err != nil {
 		return err
 	}
 	return versa.Transact(ctx, s.repo, commentPartition(slug), func(tx *versa.Tx) error {
+		err := s.counts.In(tx).Upsert("posted/"+digest(comment.Author, comment.Text), func(times *int) error {
+			if *times++; *times > 1 && !confirmed {
+				return errRepeated
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
 		return s.counts.In(tx).Upsert("count", func(n *int) error {
 			*n++
 			return s.comments.In(tx).Create(fmt.Sprintf("%010d", *n), comment)
@@ -116,7 +143,7 @@ var welcome = Article{
 
 Open the editor in two tabs. Change a different paragraph in each and save both: the two edits are merged.
 
-Now change the same paragraph in both. The second to save sees the two versions side by side, and decides what it should say.`,
+Now change the same line in both. The second to save sees the two versions side by side, and decides what it should say.`,
 }
 
 func (s *store) addWelcome(ctx context.Context) error {

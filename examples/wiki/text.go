@@ -22,7 +22,7 @@ const paragraphBreak = "\n\n"
 var (
 	plainBreaks = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\uFEFF", "", "\x00", "\uFFFD")
 	blankLines  = regexp.MustCompile(`\n{3,}`)
-	word        = regexp.MustCompile(`\s+|\S+`)
+	word        = regexp.MustCompile(`\S+`)
 )
 
 // clean gives a text the one form in which it is stored and compared. Browsers
@@ -44,14 +44,26 @@ func split(text, separator string) []string {
 	return strings.Split(text, separator)
 }
 
-func isOneParagraph(text string) bool { return text != "" && !strings.Contains(text, paragraphBreak) }
+func wordsOf(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return !unicode.In(r, unicode.Letter, unicode.Number, unicode.Mark) })
+}
 
 // slugOf returns an article's address: the words of its first title, in lower case.
 func slugOf(title string) string {
-	words := strings.FieldsFunc(strings.ToLower(title), func(r rune) bool {
-		return !unicode.In(r, unicode.Letter, unicode.Number, unicode.Mark)
-	})
-	return strings.TrimRight(fmt.Sprintf("%.*s", maxSlug, strings.Join(words, "-")), "-")
+	return shorten(strings.Join(wordsOf(strings.ToLower(title)), "-"), maxSlug)
+}
+
+// nthSlug returns the addresses for titles that have one slug, as C and C++ do: c, c-2, and so on.
+func nthSlug(title string, n int) string {
+	if n == 1 {
+		return slugOf(title)
+	}
+	suffix := fmt.Sprint("-", n)
+	return shorten(slugOf(title), maxSlug-len(suffix)) + suffix
+}
+
+func shorten(slug string, limit int) string {
+	return strings.TrimRight(fmt.Sprintf("%.*s", limit, slug), "-")
 }
 
 // A mistake is something in a form that its author can mend.
@@ -80,7 +92,7 @@ type block struct {
 }
 
 func blocksOf(text string) (blocks []block) {
-	for _, paragraph := range split(text, paragraphBreak) {
+	for _, paragraph := range split(clean(text), paragraphBreak) {
 		if heading, ok := strings.CutPrefix(paragraph, "# "); ok && !strings.Contains(heading, "\n") {
 			blocks = append(blocks, block{heading, true})
 		} else {
@@ -97,10 +109,14 @@ type span struct {
 }
 
 func spansOf(base, edited string) (spans []span) {
-	words, done := word.FindAllString(base, -1), 0
-	for _, c := range diff(words, word.FindAllString(edited, -1)) {
-		spans = append(spans, span{strings.Join(words[done:c.from], ""), false}, span{strings.Join(c.text, ""), len(c.text) > 0})
-		done = c.to
+	words, done := word.FindAllStringIndex(edited, -1), 0
+	var next int
+	for _, p := range append(samePairs(word.FindAllString(base, -1), word.FindAllString(edited, -1)), pair{b: len(words)}) {
+		if p.b > next {
+			from, to := words[next][0], words[p.b-1][1]
+			spans, done = append(spans, span{edited[done:from], false}, span{edited[from:to], true}), to
+		}
+		next = p.b + 1
 	}
-	return append(spans, span{strings.Join(words[done:], ""), false})
+	return append(spans, span{edited[done:], false})
 }
