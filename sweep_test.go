@@ -3,6 +3,7 @@ package versa_test
 import (
 	"context"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/versa-store/versa"
 	"github.com/versa-store/versa/backends/memory"
 	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/transfer"
 )
 
 // loadExpiring stores n records that expire, from the key at first.
@@ -63,6 +65,23 @@ func TestInterceptorsSeeEverySweep(t *testing.T) {
 		wantError(t, repo.Close(), nil)
 		if want := []versa.Operation{versa.OpCreate, versa.OpSweep, versa.OpSweep}; !slices.Equal(sweepers, want) {
 			t.Errorf("saw sweeps by %q, want %q", sweepers, want)
+		}
+	})
+}
+
+func TestAnImportSweepsAndIsIntercepted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var seen []versa.Request
+		repo := succeed(memory.New(t.Context(), versa.WithInterceptor(versa.Interceptor{
+			Attempt: func(ctx context.Context, a *versa.Attempt, next func(context.Context) error) error {
+				seen = append(seen, a.Request)
+				return next(ctx)
+			},
+		})))
+		time.Sleep(time.Hour)
+		succeed(transfer.Import(t.Context(), repo, strings.NewReader(`{"partition":"p","id":"a","value":1}`), transfer.ImportOptions{}))
+		if want := []versa.Request{versa.WriteRequest, versa.SweepRequest}; len(seen) < 2 || !slices.Equal(seen[len(seen)-2:], want) {
+			t.Errorf("saw %q, want it to end in %q", seen, want)
 		}
 	})
 }

@@ -81,8 +81,13 @@ func (r *repository) WriteRows(ctx context.Context, swaps []driver.Swap) (result
 func (r *repository) persistWrite(ctx context.Context, write writeFunc, swaps []driver.Swap, results []driver.Result) error {
 	return r.do(ctx, opWriteRows, Key{}, func(c *call) error {
 		return c.persist(func() error {
-			answers, err := account(c, c.askWrite(c.ctx, c.backoff.Policy.AttemptTimeout, write, swaps))
-			copy(results, answers)
+			answers, err := attempt(c, WriteRequest, func(ctx context.Context) writeReply {
+				return c.askWrite(ctx, c.backoff.Policy.AttemptTimeout, write, swaps)
+			})
+			if err == nil {
+				copy(results, answers)
+				c.noteWrite(swaps)
+			}
 			return err
 		})
 	})
