@@ -32,7 +32,7 @@ type everything struct {
 	Hidden  string
 	Renamed string `json:"other"`
 	Skipped int    `json:"-"`
-	Dash    int    `json:"-,"`
+	Dash    int    `json:"-,"` //nolint:staticcheck // This is how encoding/json names a member "-".
 	Dotted  int    `json:"example.com/tier"`
 	Invalid int    `json:"a€"` //nolint:staticcheck // The test is of what becomes of it.
 	Options int    `json:",omitzero"`
