@@ -63,6 +63,14 @@ type command struct {
 }
 
 func (r recipe) launch(ctx context.Context, c config, env []string, url func(endpoint) string) (*Server, error) {
+	e, err := newEndpoint()
+	if err != nil {
+		return nil, err
+	}
+	return r.launchAt(ctx, e, c, env, url(e))
+}
+
+func (r recipe) launchAt(ctx context.Context, e endpoint, c config, env []string, url string) (*Server, error) {
 	if runtime.GOOS == "windows" {
 		return nil, errors.New("on Windows, servers need Docker")
 	}
@@ -74,10 +82,6 @@ func (r recipe) launch(ctx context.Context, c config, env []string, url func(end
 	if err != nil {
 		return nil, err
 	}
-	e, err := newEndpoint()
-	if err != nil {
-		return nil, err
-	}
 	j, err := newJanitor()
 	if err != nil {
 		return nil, err
@@ -85,7 +89,7 @@ func (r recipe) launch(ctx context.Context, c config, env []string, url func(end
 	j.Quits = r.quits
 	s := site{endpoint: e, config: c, programs: programs, dir: j.Dir}
 	p := &process{site: s, plan: r.plan(s), janitor: j, demoted: r.unprivileged && os.Geteuid() == 0}
-	server := &Server{URL: url(e), Name: name, Env: env, host: p, janitor: j}
+	server := &Server{URL: url, Name: name, Env: env, host: p, janitor: j}
 	return server.open(ctx)
 }
 
