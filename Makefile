@@ -9,10 +9,13 @@ ACTIONLINT := 1.7.12
 CACHE := $(or $(VERSA_TEST_CACHE),$(or $(XDG_CACHE_HOME),$(HOME)/.cache)/versa-test)
 LINTERS := $(abspath $(CACHE))/lint-$(GOLANGCI_LINT)-$(ACTIONLINT)
 
-.PHONY: test soak bench servers lint
+.PHONY: test galera soak bench servers lint
 
 test:
 	@$(WITH_SERVERS) -browser go test -race -count=1 -timeout 20m $(TESTFLAGS) $(PACKAGES)
+
+galera:
+	go test -tags galera -count=1 -p 1 -run TestGalera -timeout 20m $(TESTFLAGS) ./backends/mysql ./conformance
 
 soak:
 	@VERSA_SOAK=full $(WITH_SERVERS) go test -count=1 -run TestSoak -timeout 60m -v ./internal/soak
@@ -25,7 +28,7 @@ servers:
 
 lint: $(LINTERS)/bin/golangci-lint
 	for module in $(MODULES); do \
-		(cd $$module && $(LINTERS)/bin/golangci-lint run --allow-serial-runners ./... && go vet ./... && go mod tidy -diff) || exit 1; \
+		(cd $$module && $(LINTERS)/bin/golangci-lint run --allow-serial-runners --build-tags galera ./... && go vet ./... && go mod tidy -diff) || exit 1; \
 	done
 	$(LINTERS)/bin/actionlint .github/workflows/*.yml
 

@@ -131,6 +131,10 @@ func lockPostgresRow(ctx context.Context, rawURL string, key driver.Key) (func()
 }
 
 func lockMySQLRow(ctx context.Context, rawURL string, key driver.Key) (func(), error) {
+	return lockMySQLRowWith(ctx, rawURL, key, nil)
+}
+
+func lockMySQLRowWith(ctx context.Context, rawURL string, key driver.Key, settings map[string]string) (func(), error) {
 	u, err := url.Parse(rawURL)
 	if err != nil {
 		return nil, err
@@ -138,6 +142,7 @@ func lockMySQLRow(ctx context.Context, rawURL string, key driver.Key) (func(), e
 	config := mysqldriver.NewConfig()
 	config.Net, config.Addr, config.DBName, config.User, config.TLSConfig = "tcp", u.Host, strings.TrimPrefix(u.Path, "/"), u.User.Username(), "preferred"
 	config.Passwd, _ = u.User.Password()
+	config.Params = settings
 	lock := fmt.Sprintf("SELECT 1 FROM %s WHERE namespace = ? AND `partition` = ? AND kind = 0 AND id = ? FOR UPDATE", u.Query().Get("table"))
 	return lockRow(ctx, "mysql", config.FormatDSN(), lock, key)
 }

@@ -15,7 +15,7 @@ import (
 type borrowedPool struct {
 	db                 *sql.DB
 	policy             driver.PoolPolicy
-	needsTransaction   atomic.Pointer[bool] // nil until a connection has been asked
+	quirks             atomic.Pointer[quirks] // nil until a connection has been asked
 	suspected, retired atomic.Bool
 }
 
@@ -24,16 +24,15 @@ func (p *borrowedPool) borrow(ctx context.Context) (*lease, error) {
 	if err != nil {
 		return nil, err
 	}
-	if p.needsTransaction.Load() == nil {
-		settings, err := variables(ctx, l, "autocommit", "transaction_isolation", "tx_isolation")
+	if p.quirks.Load() == nil {
+		found, err := findQuirks(ctx, l)
 		if err != nil {
 			l.release()
 			return nil, retry.Mark(err, retry.NotApplied)
 		}
-		dirtyReads := settings["transaction_isolation"] == "READ-UNCOMMITTED" || settings["tx_isolation"] == "READ-UNCOMMITTED"
-		p.needsTransaction.Store(new(settings["autocommit"] != "ON" || dirtyReads))
+		p.quirks.Store(&found)
 	}
-	l.needsTransaction = *p.needsTransaction.Load()
+	l.quirks = *p.quirks.Load()
 	return l, nil
 }
 

@@ -47,14 +47,27 @@ func (d *dialer) dial(ctx context.Context, multiStatements bool) (_ sqlstore.Dri
 }
 
 // dialOwn opens a connection for Versa's own statements.
-func (d *dialer) dialOwn(ctx context.Context) (sqlstore.DriverConn, net.Conn, error) {
+func (d *dialer) dialOwn(ctx context.Context) (sqlstore.DriverConn, traits, error) {
 	conn, socket, err := d.dial(ctx, true)
 	if err != nil {
-		return nil, nil, err
+		return nil, traits{}, err
 	}
-	if _, err := conn.ExecContext(ctx, ownSettings, nil); err != nil {
+	galera, err := configure(ctx, conn)
+	if err != nil {
 		_ = conn.Close()
-		return nil, nil, err
+		return nil, traits{}, err
 	}
-	return sqlstore.KeepPrepared(conn, d.frequent), socket, nil
+	return sqlstore.KeepPrepared(conn, d.frequent), traits{socket: socket, pipelined: !galera}, nil
+}
+
+// configure applies Versa's settings, and reports whether the server is a Galera node.
+func configure(ctx context.Context, conn sqlstore.DriverConn) (galera bool, err error) {
+	if _, err = conn.ExecContext(ctx, ownSettings, nil); err != nil {
+		return false, err
+	}
+	_, err = conn.ExecContext(ctx, "SET @versa_galera = "+oneOrFail("@@wsrep_on")+", "+syncWait, nil)
+	if is(err, codeUnknownVariable, codeOverflow) {
+		return false, nil
+	}
+	return err == nil, err
 }

@@ -48,6 +48,7 @@ const (
 	codeTooManyStatements   = 1461
 	codeReprepare           = 1615
 	codeStatementLogging    = 1665
+	codeOverflow            = 1690
 	codeNoPasswordDenied    = 1698
 	codeReadOnlyTransaction = 1792
 	codeReadOnlyMode        = 1836

@@ -12,17 +12,22 @@ import (
 // A lease is the use of one connection, up to its release.
 type lease struct {
 	conn *sql.Conn
-	// socket is set on a connection that Versa opened for its own statements.
-	// Only such a one takes several at once, and is known to be READ COMMITTED.
-	socket net.Conn
-	// needsTransaction marks a connection on which a lone statement would not
-	// commit, or would read what others have not.
-	needsTransaction bool
-	unprepared       bool
-	spoiled          bool // it must not go back to the pool
-	unwatch          func() bool
+	traits
+	quirks
+	unprepared bool
+	spoiled    bool // it must not go back to the pool
+	unwatch    func() bool
 }
 
+// traits are zero except on a connection that Versa opened for its own statements.
+type traits struct {
+	socket net.Conn
+	// pipelined allows several statements in one request. Galera does not: if it
+	// aborts a transaction between two of them, it runs the rest and reports no error.
+	pipelined bool
+}
+
+// own reports whether the connection is known to have [ownSettings].
 func (l *lease) own() bool { return l.socket != nil }
 
 // watch has the end of ctx break the connection, and returns the context for

@@ -42,7 +42,10 @@ func (s *store) openLink(ctx context.Context, setup []string, ownsLevel bool) (s
 	l := &link{Conn: lease.conn, store: s, own: lease, lock: "versa " + rand.Text(), ownsLevel: ownsLevel}
 	// The last borrower of a caller's pool may have left a transaction open.
 	first := []string{rollback, fmt.Sprintf("SET autocommit = 1, wait_timeout = %d, @versa_lock = GET_LOCK('%s', 0)", s.sessionSilence(), l.lock)}
-	if err := sqlstore.Exec(ctx, lease, append(first, setup...)...); err != nil {
+	if err = ifKnown(sqlstore.Exec(ctx, lease, "SET "+syncWait)); err == nil {
+		err = sqlstore.Exec(ctx, lease, append(first, setup...)...)
+	}
+	if err != nil {
 		lease.release()
 		return nil, l.setupFailure(err)
 	}
@@ -63,8 +66,9 @@ func (l *link) setupFailure(err error) error {
 }
 
 // Begin turns autocommit off, so that nothing commits by itself after the server has rolled back.
+// It starts the transaction explicitly, since that is when a Galera node catches up.
 func (l *link) Begin(ctx context.Context) error {
-	statements := []string{sessionReadCommitted, autocommitOff, sqlstore.SetSavepoint}
+	statements := []string{sessionReadCommitted, autocommitOff, "START TRANSACTION", sqlstore.SetSavepoint}
 	if l.ownsLevel {
 		statements = statements[1:]
 	}

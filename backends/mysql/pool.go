@@ -67,7 +67,7 @@ func (p *ownPool) lend(ctx context.Context, fill func(*slot, context.Context) er
 		defer s.mu.Unlock()
 		s.lent = true
 		err := fill(s, ctx)
-		l.socket = s.socket
+		l.traits = s.traits
 		return err
 	})
 	if err != nil {

@@ -80,15 +80,21 @@ func (set keySet) query(table *sqlstore.Table, columns, locking string) string {
 		" WHERE " + set.predicate() + " LIMIT " + strconv.Itoa(len(set.keys)) + locking
 }
 
-func (set keySet) predicate() string {
-	text := make([]byte, 0, 128+48*len(set.keys))
+// predicate selects the keys. Given a version for each, it selects only the rows that have theirs.
+func (set keySet) predicate(versions ...string) string {
+	text := make([]byte, 0, 128+48*len(set.keys)+96*len(versions))
 	args := sqlstore.KeyArgs(nil, set.keys[0])
 	for i, arg := range args[:set.shared] {
 		text = append(sqlstore.AppendLiteral(append(text, sqlstore.KeyColumnNames[i]+" = "...), arg), " AND "...)
 	}
-	text = append(text, "("+set.varying()+") IN ("...)
-	for _, key := range set.keys {
-		args = sqlstore.KeyArgs(args[:0], key)
+	if text = append(text, "("+set.varying()...); versions != nil {
+		text = append(text, ", version"...)
+	}
+	text = append(text, ") IN ("...)
+	for i, key := range set.keys {
+		if args = sqlstore.KeyArgs(args[:0], key); versions != nil {
+			args = append(args, []byte(versions[i]))
+		}
 		text = append(appendTuple(text, args[set.shared:]), ',')
 	}
 	text[len(text)-1] = ')'

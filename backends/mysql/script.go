@@ -2,6 +2,8 @@ package mysql
 
 import (
 	"context"
+	"errors"
+	"strconv"
 	"strings"
 
 	"github.com/versa-store/versa/internal/sqlstore"
@@ -34,13 +36,49 @@ func (s *script) queue(statements ...string) { s.pending = append(s.pending, sta
 
 func (s *script) take() []string {
 	pending := s.pending
-	if s.pending = nil; s.own() && len(pending) > 1 {
+	if s.pending = nil; s.pipelined && len(pending) > 1 {
 		return []string{strings.Join(pending, "; ")}
 	}
 	return pending
 }
 
-func (s *script) flush(ctx context.Context) error { return sqlstore.Exec(ctx, s.lease, s.take()...) }
+func (s *script) flush(ctx context.Context) error {
+	return overtaken(sqlstore.Exec(ctx, s.lease, s.take()...))
+}
+
+// errOvertaken is the failure of a write's own condition. Its transaction must be rolled back.
+var errOvertaken = retry.Mark(errors.New("a row changed although the transaction had locked it"), retry.NotApplied)
+
+// oneOrFail returns an expression that is 1 if the condition holds, and otherwise
+// overflows. That is an error in every sql_mode, and stops the statements after it.
+func oneOrFail(condition string) string { return "EXP(IF(" + condition + ", 0, 1000))" }
+
+func overtaken(err error) error {
+	if is(err, codeOverflow) {
+		return errOvertaken
+	}
+	return err
+}
+
+// affect adds a statement that fails with errOvertaken unless it affects n rows.
+func (s *script) affect(ctx context.Context, statement string, n int) error {
+	if s.pipelined {
+		s.queue(statement, "SET @versa_held = "+oneOrFail("ROW_COUNT() = "+strconv.Itoa(n)))
+		return nil
+	}
+	if err := s.flush(ctx); err != nil {
+		return err
+	}
+	result, err := s.ExecContext(ctx, statement)
+	if err != nil {
+		return overtaken(err)
+	}
+	affected, err := result.RowsAffected()
+	if err == nil && affected != int64(n) {
+		return errOvertaken
+	}
+	return err
+}
 
 // each is [sqlstore.Each] after the pending statements.
 func (s *script) each(ctx context.Context, query string, targets []any, visit func()) error {
@@ -76,19 +114,24 @@ func bracket(l *lease, isolate bool) (begin []string, restore string) {
 	if l.own() {
 		return []string{"SET " + shortSilence, "START TRANSACTION"}, "SET wait_timeout = @versa_silence"
 	}
-	begin = []string{"SET @versa_silence = @@wait_timeout, @versa_lock_wait = @@innodb_lock_wait_timeout, " + shortSilence + ", " + shortLockWait}
+	set := "SET @versa_silence = @@wait_timeout, @versa_lock_wait = @@innodb_lock_wait_timeout, " + shortSilence + ", " + shortLockWait
+	restore = "SET wait_timeout = @versa_silence, innodb_lock_wait_timeout = @versa_lock_wait, @versa_silence = NULL, @versa_lock_wait = NULL"
+	if l.needsSyncWait {
+		set += ", @versa_sync_wait = @@wsrep_sync_wait, " + syncWait
+		restore += ", wsrep_sync_wait = @versa_sync_wait, @versa_sync_wait = NULL"
+	}
+	begin = []string{set}
 	if l.needsTransaction {
 		begin = append(begin, rollback) // any statement of the last borrower's has begun one
 	}
 	if isolate {
 		begin = append(begin, readCommitted)
 	}
-	return append(begin, "START TRANSACTION"),
-		"SET wait_timeout = @versa_silence, innodb_lock_wait_timeout = @versa_lock_wait, @versa_silence = NULL, @versa_lock_wait = NULL"
+	return append(begin, "START TRANSACTION"), restore
 }
 
 func (s *script) commit(ctx context.Context, restore string) error {
-	if s.own() {
+	if s.pipelined {
 		s.queue(restore, commit) // in this order, no error can follow the commit
 		return s.flush(ctx)
 	}

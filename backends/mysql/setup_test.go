@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"database/sql"
+	sqldriver "database/sql/driver"
 	"errors"
 	"fmt"
 	"net/url"
@@ -72,12 +73,16 @@ func (s *site) open(url string, opts ...versa.Option) *Repository {
 	return r
 }
 
-func (s *site) openDB(versaURL, params string) *sql.DB {
+func (s *site) connector(versaURL, params string) sqldriver.Connector {
 	u := must(url.Parse(versaURL))
 	password, _ := u.User.Password()
 	config := must(gomysql.ParseDSN(fmt.Sprintf("%s:%s@tcp(%s)%s?%s", u.User.Username(), password, u.Host, u.Path, params)))
 	config.Logger = new(gomysql.NopLogger)
-	db := sql.OpenDB(must(gomysql.NewConnector(config)))
+	return must(gomysql.NewConnector(config))
+}
+
+func (s *site) openDB(versaURL, params string) *sql.DB {
+	db := sql.OpenDB(s.connector(versaURL, params))
 	s.Cleanup(func() { _ = db.Close() })
 	return db
 }

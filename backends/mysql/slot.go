@@ -4,7 +4,6 @@ import (
 	"context"
 	sqldriver "database/sql/driver"
 	"math/rand/v2"
-	"net"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -17,9 +16,9 @@ import (
 // within its slot, so a borrower never goes from one dead connection to the next.
 type slot struct {
 	sqlstore.DriverConn // nil while the slot is empty
-	socket              net.Conn
-	pool                *ownPool
-	emptied             atomic.Bool // by a test while it was idle
+	traits
+	pool    *ownPool
+	emptied atomic.Bool // by a test while it was idle
 
 	mu                      sync.Mutex // held while the connection is tested or replaced
 	lent                    bool
@@ -49,7 +48,7 @@ func (s *slot) redial(ctx context.Context, forSession bool) (err error) {
 	if forSession {
 		s.DriverConn, _, err = s.pool.dialer.dial(ctx, false)
 	} else {
-		s.DriverConn, s.socket, err = s.pool.dialer.dialOwn(ctx)
+		s.DriverConn, s.traits, err = s.pool.dialer.dialOwn(ctx)
 	}
 	return err
 }
@@ -100,7 +99,7 @@ func (s *slot) empty() {
 	if s.DriverConn != nil {
 		_ = s.DriverConn.Close()
 	}
-	s.DriverConn, s.socket = nil, nil
+	s.DriverConn, s.traits = nil, traits{}
 }
 
 // ResetSession leaves the testing to fill.

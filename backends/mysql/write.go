@@ -12,18 +12,17 @@ import (
 const (
 	waitForLocks = " FOR UPDATE"
 	skipLocked   = " FOR UPDATE SKIP LOCKED"
-
-	// overwrite makes an INSERT into the update of rows that are known to exist.
-	// It is the one way to give many rows their own values without a temporary table.
-	overwrite = " ON DUPLICATE KEY UPDATE format = VALUES(format), version = VALUES(version), irregular = VALUES(irregular)," +
-		" updated_at = VALUES(updated_at), expires_at = VALUES(expires_at), purge_at = VALUES(purge_at), value = VALUES(value)," +
-		" trail_old = VALUES(trail_old), trail_current = VALUES(trail_current)"
 )
 
 // errRefused ends the work on swaps whose condition failed.
 var errRefused = errors.New("a condition failed")
 
 func isRefusal(err error) bool { return errors.Is(err, errRefused) || is(err, codeDuplicate) }
+
+// metRival reports a write that had no effect because of another transaction.
+func metRival(err error) bool {
+	return errors.Is(err, errOvertaken) || is(err, codeLockWait, codeDeadlock)
+}
 
 // outcome turns the error of all-or-nothing work on n swaps into their results.
 func outcome(n int, err error) ([]driver.Result, error) {
@@ -37,7 +36,7 @@ func (s *store) Write(ctx context.Context, swaps []driver.Swap) ([]driver.Result
 		}))
 	}
 	return outcome(len(swaps), s.use(ctx, func(ctx context.Context, l *lease) error {
-		return transact(ctx, l, false, func(tx *script) error { return s.writeAll(ctx, tx, swaps, waitForLocks) })
+		return s.commitAll(ctx, l, swaps, waitForLocks)
 	}))
 }
 
@@ -47,9 +46,9 @@ func (s *store) WriteGroup(ctx context.Context, swaps []driver.Swap) ([]driver.R
 		if l.own() && allInserts(swaps) {
 			return s.writeInOne(ctx, l, swaps)
 		}
-		return transact(ctx, l, false, func(tx *script) error { return s.writeAll(ctx, tx, swaps, skipLocked) })
+		return s.commitAll(ctx, l, swaps, skipLocked)
 	})
-	if is(err, codeLockWait, codeDeadlock) {
+	if metRival(err) {
 		return driver.Results(len(swaps), driver.Busy), nil
 	}
 	return outcome(len(swaps), err)
@@ -66,11 +65,11 @@ func allInserts(swaps []driver.Swap) bool {
 // writeInOne applies swaps that fit one statement.
 func (s *store) writeInOne(ctx context.Context, q sqlstore.Querier, swaps []driver.Swap) error {
 	if len(swaps) > 1 {
-		var c changes
+		rows := make([]*driver.Row, len(swaps))
 		for i := range swaps {
-			c.add(&swaps[i], driver.Row{})
+			rows[i] = &swaps[i].Row
 		}
-		return sqlstore.Exec(ctx, q, c.statements(s.table)...)
+		return sqlstore.Exec(ctx, q, insertStatement(s.table, rows, ""))
 	}
 	held, err := s.table.Swap(ctx, q, &swaps[0])
 	if err == nil && !held {
@@ -79,9 +78,29 @@ func (s *store) writeInOne(ctx context.Context, q sqlstore.Querier, swaps []driv
 	return err
 }
 
-// writeAll locks the rows that must exist, and queues the writes if all are as
-// expected. A key that must be absent is left to its INSERT, which takes no gap lock.
+// commitAll applies swaps in a transaction of their own.
+func (s *store) commitAll(ctx context.Context, l *lease, swaps []driver.Swap, locking string) error {
+	return transact(ctx, l, false, func(tx *script) error {
+		c, err := s.compare(ctx, tx, swaps, locking)
+		if err != nil || len(c.checks.keys) == len(swaps) {
+			return err // one statement has seen all the checks hold, and no write depends on them
+		}
+		return c.write(ctx, tx, s.table)
+	})
+}
+
+// writeAll applies swaps within a longer transaction, once tx is flushed.
 func (s *store) writeAll(ctx context.Context, tx *script, swaps []driver.Swap, locking string) error {
+	c, err := s.compare(ctx, tx, swaps, locking)
+	if err != nil {
+		return err
+	}
+	return c.write(ctx, tx, s.table)
+}
+
+// compare locks the rows that must exist, and returns the changes if all are as
+// expected. A key that must be absent is left to its INSERT, which takes no gap lock.
+func (s *store) compare(ctx context.Context, tx *script, swaps []driver.Swap, locking string) (*changes, error) {
 	var keys []driver.Key
 	for i := range swaps {
 		if swaps[i].Expect != "" {
@@ -90,18 +109,17 @@ func (s *store) writeAll(ctx context.Context, tx *script, swaps []driver.Swap, l
 	}
 	locked, err := s.lock(ctx, tx, keys, locking)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	var c changes
 	for i := range swaps {
 		old := locked[swaps[i].Row.Key]
 		if old.Version != swaps[i].Expect {
-			return errRefused
+			return nil, errRefused
 		}
 		c.add(&swaps[i], old)
 	}
-	tx.queue(c.statements(s.table)...)
-	return nil
+	return &c, nil
 }
 
 // WriteEach takes one round trip for new keys, and otherwise two: one to lock
@@ -119,8 +137,8 @@ func (s *store) WriteEach(ctx context.Context, swaps []driver.Swap) (results []d
 			return err
 		})
 	})
-	if is(err, codeDuplicate, codeLockWait, codeDeadlock) {
-		// An insert met a row that was locked, or newer than the locking read.
+	if metRival(err) || is(err, codeDuplicate) {
+		// A write met a row that was locked, or newer than the locking read.
 		return driver.Results(len(swaps), driver.Busy), nil
 	}
 	return results, err
@@ -148,8 +166,7 @@ func (s *store) writeEach(ctx context.Context, tx *script, swaps []driver.Swap) 
 			results[i].Outcome = driver.Busy // skipped, or absent: the answer does not say which
 		}
 	}
-	tx.queue(c.statements(s.table)...)
-	return results, nil
+	return results, c.write(ctx, tx, s.table)
 }
 
 // lock returns the versions and trails of the rows that it locked.
@@ -157,10 +174,10 @@ func (s *store) lock(ctx context.Context, tx *script, keys []driver.Key, locking
 	set := newKeySet(keys)
 	var c sqlstore.Cells
 	rows := make(map[driver.Key]driver.Row, len(keys))
-	// The writes that follow have no condition but these locks. Where they travel
-	// with their COMMIT, a second copy of that request would apply them again, so
-	// it begins with a statement that succeeds only once, in this transaction.
-	if tx.own() {
+	// Where the writes that follow travel with their COMMIT, a second copy of that
+	// request would commit each by itself. So it begins with a statement that
+	// succeeds only once, in this transaction.
+	if tx.pipelined {
 		tx.queue("SAVEPOINT locked")
 		defer tx.queue("RELEASE SAVEPOINT locked")
 	}
@@ -168,45 +185,4 @@ func (s *store) lock(ctx context.Context, tx *script, keys []driver.Key, locking
 		rows[c.Key()] = c.Row()
 	})
 	return rows, err
-}
-
-// changes are the rows to write.
-type changes struct{ inserts, updates []*driver.Row }
-
-// add takes a swap whose condition old has met.
-func (c *changes) add(s *driver.Swap, old driver.Row) {
-	switch {
-	case s.Check:
-	case s.Expect == "":
-		c.inserts = append(c.inserts, &s.Row)
-	default:
-		c.updates = append(c.updates, new(s.Apply(old)))
-	}
-}
-
-// statements puts the inserts first. Only they can be refused, which then leaves nothing to undo.
-func (c *changes) statements(table *sqlstore.Table) (statements []string) {
-	if c.inserts != nil {
-		statements = append(statements, insertStatement(table, c.inserts, ""))
-	}
-	if c.updates != nil {
-		statements = append(statements, insertStatement(table, c.updates, overwrite))
-	}
-	return statements
-}
-
-// insertStatement sorts the rows, so that two such statements cannot deadlock.
-func insertStatement(table *sqlstore.Table, rows []*driver.Row, suffix string) string {
-	slices.SortFunc(rows, func(a, b *driver.Row) int { return a.Key.Compare(b.Key) })
-	size := 512
-	for _, row := range rows {
-		size += 320 + 2*len(row.Value)
-	}
-	text := append(make([]byte, 0, size), "INSERT INTO "+table.Quoted+" ("+sqlstore.Columns+") VALUES "...)
-	var args []any
-	for _, row := range rows {
-		args = table.RowArgs(sqlstore.KeyArgs(args[:0], row.Key), row)
-		text = append(appendTuple(text, args), ',')
-	}
-	return string(append(text[:len(text)-1], suffix...))
 }

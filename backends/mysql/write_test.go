@@ -1,0 +1,110 @@
+package mysql
+
+import (
+	"context"
+	"database/sql"
+	sqldriver "database/sql/driver"
+	"strings"
+	"testing"
+
+	"github.com/versa-store/versa"
+	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/sqlstore"
+	"github.com/versa-store/versa/retry"
+)
+
+// A lockless server accepts a locking read and takes no lock, as TiDB does with
+// SKIP LOCKED. It lets a rival in before the statement that follows one.
+type lockless struct {
+	sqldriver.Connector
+	rival func()
+}
+
+type locklessConn struct {
+	sqlstore.DriverConn
+	server  *lockless
+	hasRead bool
+}
+
+func (l *lockless) Connect(ctx context.Context) (sqldriver.Conn, error) {
+	conn, err := l.Connector.Connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return &locklessConn{DriverConn: conn.(sqlstore.DriverConn), server: l}, nil
+}
+
+func (c *locklessConn) QueryContext(ctx context.Context, query string, args []sqldriver.NamedValue) (sqldriver.Rows, error) {
+	query, _, c.hasRead = strings.Cut(query, waitForLocks)
+	return c.DriverConn.QueryContext(ctx, query, args)
+}
+
+func (c *locklessConn) ExecContext(ctx context.Context, query string, args []sqldriver.NamedValue) (sqldriver.Result, error) {
+	if rival := c.server.rival; c.hasRead && rival != nil {
+		c.server.rival = nil
+		rival()
+	}
+	c.hasRead = false
+	return c.DriverConn.ExecContext(ctx, query, args)
+}
+
+func TestNoWriteCountsOnALock(t *testing.T) {
+	onBoth(t, func(s *site) {
+		server := &lockless{Connector: s.connector(s.url, "sql_mode=''&clientFoundRows=true")}
+		db := sql.OpenDB(server)
+		defer db.Close()
+		store, ctx := s.borrow(db).store, s.Context()
+		inTx := func(ctx context.Context, swaps []driver.Swap) ([]driver.Result, error) {
+			tx := must(store.openLink(ctx, nil, false))
+			defer tx.Close()
+			s.ok(tx.Begin(ctx))
+			results, err := tx.Write(ctx, swaps)
+			if err == nil {
+				err = tx.Commit(ctx)
+			}
+			return results, err
+		}
+		check := driver.Swap{Row: driver.Row{Key: swap(0, "", "").Row.Key}, Expect: "a", Check: true}
+		updates, checked := swaps(2, "a", "b"), []driver.Swap{check, swap(1, "a", "b"), swap(2, "", "b")}
+		for _, c := range []struct {
+			name  string
+			write func(context.Context, []driver.Swap) ([]driver.Result, error)
+			swaps []driver.Swap
+		}{
+			{"merged writes", store.WriteEach, updates},
+			{"a commit", store.Write, updates},
+			{"a commit's check", store.Write, checked},
+			{"merged commits", store.WriteGroup, updates},
+			{"merged commits' check", store.WriteGroup, checked},
+			{"a commit in InTx", inTx, updates},
+			{"a lone check in InTx", inTx, checked[:1]},
+		} {
+			for _, rival := range []string{"UPDATE " + s.table + " SET version = 'rival'", "DELETE FROM " + s.table} {
+				s.exec("DELETE FROM " + s.table)
+				s.ok(errOf(store.Write(ctx, swaps(2, "", "a"))))
+				server.rival = func() { s.exec(rival + " WHERE id = '0'") }
+				results, err := c.write(ctx, c.swaps)
+				if (err == nil && results[0].Outcome != driver.Busy) || (err != nil && retry.ClassOf(err) != retry.NotApplied) {
+					s.Errorf("%s after %.6s: got %v, %v; want it to be sent again", c.name, rival, results, err)
+				}
+				s.want(s.number("SELECT COUNT(*) FROM "+s.table+" WHERE version = 'b'"), 0, c.name+", rows written")
+			}
+		}
+	})
+}
+
+func TestCheckLeavesItsRowAsItWas(t *testing.T) {
+	onBoth(t, func(s *site) {
+		r, ctx := s.open(s.url), s.Context()
+		version := must(r.Create(ctx, key(1), []byte("1")))
+		row := func() (text string) {
+			s.ok(s.admin.QueryRow("SELECT HEX(CONCAT_WS(' ', " + sqlstore.Columns + ")) FROM " + s.table + " WHERE id = '1'").Scan(&text))
+			return text
+		}
+		before := row()
+		s.ok(errOf(r.Commit(ctx, []versa.Op{versa.CheckOp(key(1), version), versa.CreateOp(key(2), []byte("1"))})))
+		if after := row(); after != before {
+			s.Errorf("the row was %s, and is %s", before, after)
+		}
+	})
+}
