@@ -27,7 +27,7 @@ func hasStatus(err error, status int) bool {
 	return ok && reply.StatusCode == status
 }
 
-func createContainer(ctx context.Context, u *url.URL, name string) (*azcosmos.ContainerClient, error) {
+func openCosmosDatabase(u *url.URL) (*azcosmos.DatabaseClient, error) {
 	key, err := azcosmos.NewKeyCredential(os.Getenv("AZURE_COSMOS_KEY"))
 	if err != nil {
 		return nil, err
@@ -36,7 +36,26 @@ func createContainer(ctx context.Context, u *url.URL, name string) (*azcosmos.Co
 	if err != nil {
 		return nil, err
 	}
-	database, err := client.NewDatabase(cosmosDatabase(u))
+	return client.NewDatabase(cosmosDatabase(u))
+}
+
+func dropContainer(ctx context.Context, at place) error {
+	database, err := openCosmosDatabase(parse(at.url))
+	if err != nil {
+		return err
+	}
+	container, err := database.NewContainer(at.table)
+	if err != nil {
+		return err
+	}
+	if _, err := container.Delete(ctx, nil); !hasStatus(err, http.StatusNotFound) {
+		return err
+	}
+	return nil
+}
+
+func createContainer(ctx context.Context, u *url.URL, name string) (*azcosmos.ContainerClient, error) {
+	database, err := openCosmosDatabase(u)
 	if err != nil {
 		return nil, err
 	}

@@ -34,6 +34,14 @@ func createDynamoTable(ctx context.Context, client *dynamodb.Client, table strin
 	return err
 }
 
+func dropDynamoTable(ctx context.Context, at place) error {
+	_, err := dynamoClient(parse(at.url)).DeleteTable(ctx, &dynamodb.DeleteTableInput{TableName: &at.table})
+	if _, missing := errors.AsType[*types.ResourceNotFoundException](err); missing {
+		return nil
+	}
+	return err
+}
+
 func openDynamo(ctx context.Context, at place) (*dynamodb.Client, error) {
 	u, err := url.Parse(at.url)
 	if err != nil {

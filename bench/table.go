@@ -87,8 +87,11 @@ func parse(serverURL string) *url.URL {
 
 func (t *table) drop(ctx context.Context) error {
 	ctx = context.WithoutCancel(ctx)
-	if !isSQL(t.at.backend) {
-		return dropTable(ctx, t.at)
+	switch t.at.backend {
+	case "dynamodb":
+		return dropDynamoTable(ctx, t.at)
+	case "cosmos":
+		return dropContainer(ctx, t.at)
 	}
 	conn, err := connect(ctx, t.at, 1)
 	if err != nil {

@@ -11,7 +11,6 @@ import (
 	_ "github.com/versa-store/versa/backends/postgres"
 	_ "github.com/versa-store/versa/backends/sqlite"
 	"github.com/versa-store/versa/conformance"
-	"github.com/versa-store/versa/driver"
 )
 
 const partition = "bench"
@@ -32,16 +31,6 @@ func openRepository(ctx context.Context, at place, opts ...versa.Option) (versa.
 		return nil, err
 	}
 	return versa.Open(ctx, url, opts...)
-}
-
-// dropTable removes any contender's table.
-func dropTable(ctx context.Context, at place) error {
-	repo, err := openRepository(ctx, at)
-	if err != nil {
-		return err
-	}
-	defer repo.Close()
-	return versa.Driver(repo).(driver.Admin).DropTable(ctx)
 }
 
 func keyOf(id string) versa.Key { return versa.Key{Partition: partition, ID: id} }

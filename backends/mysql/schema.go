@@ -38,7 +38,11 @@ func (s *store) CreateTable(ctx context.Context) error {
 	return s.define(ctx, s.table.DDL(schema))
 }
 
+// DropTable refuses a table that lacks Versa's columns.
 func (s *store) DropTable(ctx context.Context) error {
+	if err := s.autocommit(ctx, s.table.Probe); err != nil && !is(err, codeNoTable) {
+		return err
+	}
 	return s.define(ctx, "DROP TABLE IF EXISTS "+s.table.Quoted)
 }
 

@@ -81,7 +81,12 @@ func hasNoFile(ctx context.Context, conn *sql.Conn) (fileless bool, err error) {
 	return fileless, err
 }
 
+// DropTable refuses a table that lacks Versa's columns.
 func (s *store) DropTable(ctx context.Context) error {
+	err := s.use(ctx, s.readers, func(ctx context.Context, conn *sql.Conn) error { return s.table.Probe(ctx, conn) })
+	if err != nil && !errors.Is(err, driver.ErrNoTable) {
+		return err
+	}
 	return s.define(ctx, "DROP TABLE IF EXISTS "+s.table.Quoted)
 }
 

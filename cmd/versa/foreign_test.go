@@ -16,7 +16,9 @@ import (
 	"github.com/go-sql-driver/mysql"
 	_ "github.com/jackc/pgx/v5/stdlib"
 
+	"github.com/versa-store/versa"
 	"github.com/versa-store/versa/conformance"
+	"github.com/versa-store/versa/driver"
 	"github.com/versa-store/versa/internal/testenv"
 )
 
@@ -31,9 +33,9 @@ func unusedTable(server string) (name, url string) {
 	return name, must(conformance.URLWithTable(server, name))
 }
 
-func foreignSQLTable(t *testing.T, server, driver, source string) foreignTable {
+func foreignSQLTable(t *testing.T, server, driverName, source string) foreignTable {
 	name, tableURL := unusedTable(server)
-	db := must(sql.Open(driver, source))
+	db := must(sql.Open(driverName, source))
 	must(db.ExecContext(t.Context(), "CREATE TABLE "+name+" (id INT PRIMARY KEY)"))
 	t.Cleanup(func() {
 		must(db.ExecContext(context.Background(), "DROP TABLE "+name))
@@ -127,11 +129,16 @@ func wantRefusals(t *testing.T, theirs foreignTable, cause string) {
 	for name, args := range map[string][]string{
 		"init": {"init", theirs.url}, "ls": {"ls", theirs.url}, "export": {"export", theirs.url}, "import": {"import", theirs.url, "-"},
 		"copy from": {"copy", theirs.url, empty}, "copy to": {"copy", full, theirs.url}, "dry run": {"copy", "--dry-run", full, theirs.url},
-		"diff first": {"diff", theirs.url, empty}, "diff second": {"diff", empty, theirs.url},
+		"ls of a partition": {"ls", theirs.url, "p"}, "diff first": {"diff", theirs.url, empty}, "diff second": {"diff", empty, theirs.url},
 	} {
 		t.Run(name, func(t *testing.T) { feed(t, line, exitFailure, args...).says(cause) })
 	}
 	t.Run("doctor", func(t *testing.T) { call(t, exitFindings, "doctor", theirs.url).says("ok    reach", "MEND", cause) })
+	repo := must(openUntouched(t.Context(), theirs.url))
+	defer repo.Close()
+	if err := versa.Driver(repo).(driver.Admin).DropTable(t.Context()); err == nil || !strings.Contains(err.Error(), cause) {
+		t.Fatalf("DropTable: got %v, want an error with %q", err, cause)
+	}
 	if rows := theirs.rows(); rows != 1 {
 		t.Errorf("the table now has %d rows", rows)
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/versa-store/versa"
 	"github.com/versa-store/versa/internal/filter"
+	"github.com/versa-store/versa/internal/transfer"
 )
 
 type lsFlags struct {
@@ -84,6 +85,9 @@ func (a *app) list(ctx context.Context, repo versa.Repository, query versa.Query
 		if listed++; err != nil || listed == limit {
 			return err
 		}
+	}
+	if listed == 0 && !query.AllPartitions {
+		return transfer.CheckTable(ctx, repo) // another program's table has none of our partitions
 	}
 	return nil
 }

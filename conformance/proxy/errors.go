@@ -128,6 +128,7 @@ var cosmosErrors = []ServerError{
 	{Name: "write region moved", Class: notApplied, number: 403, code: "3", fits: writing},
 	{Name: "region removed", Class: notApplied, number: 403, code: "1008"},
 	{Name: "replica behind the session", Class: notApplied, number: 404, code: "1002", fits: reading},
+	{Name: "container not ready", Class: notApplied, number: 404, code: "1013"},
 	{Name: "container made anew", Class: notApplied, number: 404, code: "1024"},
 	{Name: "request timeout", Class: perhaps, number: 408},
 	{Name: "partition splitting", Class: perhaps, number: 410, code: "1007"},
