@@ -62,7 +62,7 @@ func ExampleOpen() {
 
 	_, err = versa.Open(ctx, "memory:?craete=true")
 	fmt.Println(err)
-	// Output: versa: open: invalid input: unknown URL parameter number 1; did you mean create?
+	// Output: versa: open: invalid input: unknown URL parameter "craete"; did you mean create?
 }
 
 func ExampleRepository_replace() {

@@ -22,7 +22,7 @@ var ownBackends = map[string]string{
 }
 
 // parseURL sets what the URL says of s, and returns the rest for its backend.
-// Its errors quote nothing, since even an unknown name may be part of a password.
+// Its errors quote nothing that could be part of a password.
 func (s *settings) parseURL(raw string) (driver.Backend, driver.Config, error) {
 	u, query, err := connstr.ParseURL(raw)
 	if err != nil {
@@ -68,7 +68,7 @@ func (s *settings) takeParams(names []string, query url.Values, backendParams []
 		set, known := setters[name]
 		switch values := query[name]; {
 		case !known:
-			return nil, invalidf("unknown URL parameter %s; %s", placeOf(names, i), suggest(name, slices.Collect(maps.Keys(setters))))
+			return nil, unknownParam(names, i, slices.Collect(maps.Keys(setters)))
 		case len(values) > 1:
 			return nil, invalidf("the URL parameter %s is given %d times; give it once", name, len(values))
 		case values[0] == "":
@@ -82,13 +82,15 @@ func (s *settings) takeParams(names []string, query url.Values, backendParams []
 	return rest, nil
 }
 
-// placeOf points out a parameter without naming it.
-func placeOf(names []string, i int) string {
-	place := "number " + strconv.Itoa(i+1)
+// unknownParam quotes a name only if it is a slip for a known one, and cannot be the rest of a password.
+func unknownParam(names []string, i int, known []string) error {
+	which := "number " + strconv.Itoa(i+1)
 	if slices.ContainsFunc(names[:i], connstr.IsSecret) {
-		place += " (if it is part of a password, write the & as %26)"
+		which += " (if it is part of a password, write the & as %26)"
+	} else if _, ok := nearest(names[i], known); ok {
+		which = strconv.Quote(names[i])
 	}
-	return place
+	return invalidf("unknown URL parameter %s; %s", which, suggest(names[i], known))
 }
 
 func (s *settings) paramSetters() map[string]func(string) error {
@@ -147,10 +149,16 @@ func setDuration(field *time.Duration) func(string) error {
 // suggest names the choice that was probably meant, or else all of them.
 func suggest(given string, choices []string) string {
 	slices.Sort(choices)
-	given = strings.ToLower(given[:min(len(given), 40)])
-	distance := func(choice string) int { return levenshtein.ComputeDistance(given, choice) }
-	if nearest := slices.MinFunc(choices, func(a, b string) int { return distance(a) - distance(b) }); distance(nearest) <= 2 {
-		return "did you mean " + nearest + "?"
+	if choice, ok := nearest(given, choices); ok {
+		return "did you mean " + choice + "?"
 	}
 	return "use one of " + strings.Join(choices, ", ")
+}
+
+// nearest returns the choice that is most like given, and whether it is within two letters of it.
+func nearest(given string, choices []string) (string, bool) {
+	given = strings.ToLower(given[:min(len(given), 40)])
+	distance := func(choice string) int { return levenshtein.ComputeDistance(given, choice) }
+	choice := slices.MinFunc(choices, func(a, b string) int { return distance(a) - distance(b) })
+	return choice, distance(choice) <= 2
 }

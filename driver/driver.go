@@ -69,7 +69,8 @@ type Limits struct {
 	// a delete of what seems absent is written too, and a function's conflict is
 	// checked, for the primary to judge.
 	ReadsMayLag bool
-	// Metered marks a Store that calls [ReportCost].
+	// Metered marks a Store that calls [ReportCost]. A scan is given more conditions
+	// there, and keeps them after a failure; any other Store must take its Token without them.
 	Metered bool
 	// Retry is the backend's default policy.
 	Retry retry.Policy
