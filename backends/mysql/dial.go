@@ -10,26 +10,17 @@ import (
 	"github.com/versa-store/versa/internal/sqlstore"
 )
 
-// ownSettings makes Versa's connections the same whatever the server's defaults.
-const ownSettings = "SET NAMES utf8mb4, autocommit = 1, sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', " + shortLockWait +
-	", @versa_silence = @@wait_timeout, @versa_read_only = @@read_only; SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"
-
-// ping fails, as autocommit cannot be 2, if the server has been demoted or promoted since then.
-const ping = "SET autocommit = IF(@@read_only = @versa_read_only, 1, 2)"
-
 type dialer struct {
 	config   *gomysql.Config
 	password func(context.Context) (string, error) // may be nil
 	frequent []string                              // the statements to keep prepared
 }
 
-func (d *dialer) dial(ctx context.Context, multiStatements bool) (_ sqlstore.DriverConn, socket net.Conn, err error) {
+func (d *dialer) dial(ctx context.Context, multiStatements bool) (_ sqlstore.DriverConn, _ net.Conn, err error) {
 	config := d.config.Clone()
 	config.MultiStatements = multiStatements
-	config.DialFunc = func(ctx context.Context, network, address string) (_ net.Conn, err error) {
-		socket, err = new(net.Dialer).DialContext(ctx, network, address)
-		return socket, err
-	}
+	var attempt login
+	config.DialFunc, config.Logger = attempt.dial, &attempt
 	if d.password != nil {
 		if config.Passwd, err = d.password(ctx); err != nil {
 			return nil, nil, fmt.Errorf("get the password: %w", err)
@@ -40,10 +31,10 @@ func (d *dialer) dial(ctx context.Context, multiStatements bool) (_ sqlstore.Dri
 		return nil, nil, err
 	}
 	conn, err := connector.Connect(ctx)
-	if err != nil {
+	if err = attempt.end(err); err != nil {
 		return nil, nil, fmt.Errorf("connect to %s: %w", config.Addr, err)
 	}
-	return conn.(sqlstore.DriverConn), socket, nil
+	return conn.(sqlstore.DriverConn), attempt.socket, nil
 }
 
 // dialOwn opens a connection for Versa's own statements.

@@ -22,8 +22,8 @@ func variables(ctx context.Context, q sqlstore.Querier, names ...string) (map[st
 func (s *store) Examine(ctx context.Context) ([]driver.Finding, error) {
 	var settings map[string]string
 	err := s.use(ctx, func(ctx context.Context, l *lease) (err error) {
-		settings, err = variables(ctx, l, "version", "read_only", "innodb_flush_log_at_trx_commit", "log_bin", "binlog_format",
-			"wait_timeout", "max_connections", "max_allowed_packet")
+		settings, err = variables(ctx, l, "version", "read_only", "innodb_read_only", "innodb_flush_log_at_trx_commit", "log_bin",
+			"binlog_format", "wait_timeout", "max_connections", "max_allowed_packet")
 		return err
 	})
 	if err != nil {
@@ -39,7 +39,8 @@ func (s *store) examineSettings(settings map[string]string) []driver.Finding {
 	}
 	return []driver.Finding{
 		finding("server", "version", true, ""),
-		finding("writable", "read_only", settings["read_only"] == "OFF", "point the URL at the primary"),
+		sqlstore.Finding("writable", "read_only is "+settings["read_only"]+", and innodb_read_only is "+settings["innodb_read_only"],
+			settings["read_only"] == "OFF" && settings["innodb_read_only"] != "ON", "point the URL at the primary"),
 		finding("durability", "innodb_flush_log_at_trx_commit", numeric("innodb_flush_log_at_trx_commit")%2 == 1,
 			"set it to 1, or a crash can lose writes that had succeeded"),
 		finding("binary log", "binlog_format", settings["log_bin"] != "ON" || settings["binlog_format"] != "STATEMENT", "set it to ROW"),

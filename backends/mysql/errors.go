@@ -2,7 +2,6 @@ package mysql
 
 import (
 	"context"
-	"crypto/tls"
 	"database/sql"
 	sqldriver "database/sql/driver"
 	"errors"
@@ -20,44 +19,55 @@ import (
 
 // The servers' error numbers.
 const (
-	codeTooManyConnections  = 1040
-	codeDatabaseDenied      = 1044
-	codeLoginDenied         = 1045
-	codeUnknownDatabase     = 1049
-	codeShutdown            = 1053
-	codeUnknownColumn       = 1054
-	codeDuplicate           = 1062
-	codeSyntax              = 1064
-	codeTableFull           = 1114
-	codeHostDenied          = 1130
-	codeTableDenied         = 1142
-	codeColumnDenied        = 1143
-	codeNoTable             = 1146
-	codePacketTooLarge      = 1153
-	codeUnknownVariable     = 1193
-	codeUserConnections     = 1203
-	codeLockWait            = 1205
-	codeDeadlock            = 1213
-	codeUserLimit           = 1226
-	codeUnknownStatement    = 1243
-	codeForbiddenByOption   = 1290
-	codeInvalidText         = 1300
-	codeNoSavepoint         = 1305
-	codeIncorrectValue      = 1366
-	codeTableChanged        = 1412
-	codeTooManyStatements   = 1461
-	codeReprepare           = 1615
-	codeStatementLogging    = 1665
-	codeOverflow            = 1690
-	codeNoPasswordDenied    = 1698
-	codeReadOnlyTransaction = 1792
-	codeReadOnlyMode        = 1836
-	codePasswordExpired     = 1862
-	codeRowChanged          = 1020 // MariaDB, with innodb_snapshot_isolation
-	codeKilled              = 1927 // MariaDB
-	codeAccountLocked       = 3118 // MySQL
-	codeNeedsTLS            = 3159
-	codeIdleTooLong         = 4031 // MySQL; on MariaDB it concerns triggers, which Versa never creates
+	codeCannotLock            = 1015
+	codeReadOnlyTable         = 1036
+	codeTooManyConnections    = 1040
+	codeDatabaseDenied        = 1044
+	codeLoginDenied           = 1045
+	codeUnknownDatabase       = 1049
+	codeShutdown              = 1053
+	codeUnknownColumn         = 1054
+	codeDuplicate             = 1062
+	codeSyntax                = 1064
+	codeTableFull             = 1114
+	codeHostBlocked           = 1129
+	codeHostDenied            = 1130
+	codeTableDenied           = 1142
+	codeColumnDenied          = 1143
+	codeNoTable               = 1146
+	codePacketTooLarge        = 1153
+	codeAborted               = 1184
+	codeUnknownVariable       = 1193
+	codeUserConnections       = 1203
+	codeLockWait              = 1205
+	codeDeadlock              = 1213
+	codeUserLimit             = 1226
+	codeUnknownStatement      = 1243
+	codeUnsupportedLogin      = 1251
+	codeForbiddenByOption     = 1290
+	codeInvalidText           = 1300
+	codeNoSavepoint           = 1305
+	codeIncorrectValue        = 1366
+	codeTableChanged          = 1412
+	codeTooManyStatements     = 1461
+	codeNoPlugin              = 1524
+	codeReprepare             = 1615
+	codeStatementLogging      = 1665
+	codeOverflow              = 1690
+	codeNoPasswordDenied      = 1698
+	codeReadOnlyTransaction   = 1792
+	codeMustChangePassword    = 1820
+	codeReadOnlyMode          = 1836
+	codePasswordExpired       = 1862
+	codeReadOnlyEngine        = 1874
+	codeRowChanged            = 1020 // MariaDB, with innodb_snapshot_isolation
+	codeKilled                = 1927 // MariaDB
+	codeAccountLocked         = 3118 // MySQL
+	codeNeedsTLS              = 3159
+	codeAccountBlocked        = 3955 // MySQL, after failed logins
+	codeIdleTooLong           = 4031 // MySQL; on MariaDB it concerns triggers, which Versa never creates
+	codeMariaDBAccountBlocked = 4150
+	codeMariaDBAccountLocked  = 4151
 )
 
 func serverError(err error) *gomysql.MySQLError {
@@ -70,9 +80,15 @@ func is(err error, codes ...uint16) bool {
 	return e != nil && slices.Contains(codes, e.Number)
 }
 
-// isReadOnly tells read_only from the other options that share its number.
+// isReadOnly covers read_only and innodb_read_only. Two of their numbers have
+// other causes too, which only the message tells apart.
 func isReadOnly(err error) bool {
-	return is(err, codeReadOnlyTransaction, codeReadOnlyMode) || (is(err, codeForbiddenByOption) && strings.Contains(serverError(err).Message, "read"))
+	return is(err, codeReadOnlyTransaction, codeReadOnlyMode, codeReadOnlyTable, codeReadOnlyEngine) ||
+		(is(err, codeForbiddenByOption, codeCannotLock) && strings.Contains(serverError(err).Message, "read"))
+}
+
+func isServerFull(err error) bool {
+	return is(err, codeTooManyConnections, codeUserConnections, codeUserLimit)
 }
 
 // isLost reports whether the connection has broken, or stopped answering.
@@ -109,9 +125,8 @@ func (s *store) classify(err error) error {
 
 // isTransient reports a statement that had no effect, and may succeed later.
 func isTransient(err error) bool {
-	return errors.Is(err, sqldriver.ErrBadConn) || isReadOnly(err) || is(err,
-		codeDeadlock, codeLockWait, codeRowChanged, codeTableChanged,
-		codeTooManyConnections, codeUserConnections, codeUserLimit, codeIdleTooLong,
+	return errors.Is(err, sqldriver.ErrBadConn) || isReadOnly(err) || isServerFull(err) || is(err,
+		codeDeadlock, codeLockWait, codeRowChanged, codeTableChanged, codeIdleTooLong,
 		codeTooManyStatements, codeUnknownStatement, codeReprepare)
 }
 
@@ -127,7 +142,6 @@ func isRejection(err error) bool {
 
 // explain returns a permanent error that names the remedy, if there is one.
 func explain(table sqlpolicy.Table, err error) error {
-	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
 	case is(err, codeNoTable):
 		return sqlpolicy.NoTable(table, err)
@@ -135,8 +149,6 @@ func explain(table sqlpolicy.Table, err error) error {
 		return sqlpolicy.NoDatabase(err)
 	case is(err, codeUnknownColumn):
 		return sqlpolicy.WrongTable(table, err)
-	case is(err, codeLoginDenied, codeNoPasswordDenied, codeHostDenied, codePasswordExpired, codeAccountLocked):
-		return sqlpolicy.BadCredentials(err)
 	case is(err, codeDatabaseDenied):
 		return remedy("check the database's name in the URL's path, and that the user has rights in it", fmt.Errorf("%w: %w", driver.ErrDenied, err))
 	case is(err, codeTableDenied, codeColumnDenied):
@@ -145,13 +157,30 @@ func explain(table sqlpolicy.Table, err error) error {
 		return remedy("raise max_allowed_packet to 16 MiB or more", err)
 	case is(err, codeStatementLogging):
 		return remedy("set the server's binlog_format to ROW or MIXED", err)
-	case is(err, codeNeedsTLS), isAny(err, gomysql.ErrCleartextPassword):
+	}
+	return explainLogin(err)
+}
+
+// explainLogin is [explain] for a login or a TLS handshake that would fail again.
+func explainLogin(err error) error {
+	switch {
+	case is(err, codeLoginDenied): // neither server says what was wrong
+		return remedy("if it requires TLS or a certificate of them, add tls=true or cert_file and key_file to the URL", sqlpolicy.BadCredentials(err))
+	case is(err, codeNoPasswordDenied, codeHostDenied, codeHostBlocked, codePasswordExpired, codeMustChangePassword, codeNoPlugin),
+		is(err, codeAccountLocked, codeAccountBlocked, codeMariaDBAccountLocked, codeMariaDBAccountBlocked):
+		return sqlpolicy.BadCredentials(err)
+	case is(err, codeAborted) && strings.Contains(serverError(err).Message, "init_connect"):
+		return remedy("correct the server's init_connect, or give the user the rights that it needs", err)
+	case is(err, codeNeedsTLS), errors.Is(err, gomysql.ErrCleartextPassword):
 		return remedy("add tls=true to the URL", err)
 	case errors.Is(err, gomysql.ErrNoTLS):
-		return remedy("turn TLS on at the server, or write tls=false", err)
-	case untrusted:
-		return remedy("name the server's authority with ca_file=PATH, and its certificate's host with server_name=HOST", err)
-	case isAny(err, gomysql.ErrUnknownPlugin, gomysql.ErrOldPassword):
+		return remedy("turn TLS on at the server, or on a network that you trust add tls=false to the URL", err)
+	case sqlpolicy.IsUntrusted(err):
+		return remedy("add the server's authority to the URL with ca_file=PATH and its certificate's host with server_name=HOST, "+
+			"or encrypt without verifying with tls=skip-verify", err)
+	case sqlpolicy.IsTLSRefusal(err):
+		return remedy("check the URL's cert_file and key_file, and the server's TLS settings", err)
+	case is(err, codeUnsupportedLogin), isAny(err, gomysql.ErrUnknownPlugin, gomysql.ErrOldPassword, gomysql.ErrNativePassword):
 		return remedy("give the user a caching_sha2_password, mysql_native_password or ed25519 login", err)
 	}
 	return nil

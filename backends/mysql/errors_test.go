@@ -2,15 +2,10 @@ package mysql
 
 import (
 	"context"
-	"crypto/tls"
 	sqldriver "database/sql/driver"
-	"encoding/pem"
 	"io"
-	"log"
-	"net/http/httptest"
 	"net/url"
-	"os"
-	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -18,6 +13,7 @@ import (
 	gomysql "github.com/go-sql-driver/mysql"
 
 	"github.com/versa-store/versa"
+	"github.com/versa-store/versa/driver"
 	"github.com/versa-store/versa/internal/sqlpolicy"
 	"github.com/versa-store/versa/internal/sqlstore"
 	"github.com/versa-store/versa/retry"
@@ -35,6 +31,7 @@ func TestErrorClasses(t *testing.T) {
 			reply(1213, "40001", ""), reply(1205, "HY000", ""), reply(1020, "HY000", ""), reply(1040, "08004", ""),
 			reply(1203, "42000", ""), reply(1226, "42000", ""), reply(1461, "42000", ""), reply(4031, "HY000", ""),
 			reply(1290, "HY000", "running with the --super-read-only option"), reply(1836, "HY000", ""), reply(1792, "25006", ""),
+			reply(1036, "HY000", "Table 't' is read only"), reply(1015, "HY000", "Can't lock file (errno: 165 - Table is read only)"), reply(1874, "HY000", ""),
 		},
 		retry.PerhapsApplied: {
 			gomysql.ErrInvalidConn, gomysql.ErrPktSync, gomysql.ErrMalformPkt, io.ErrUnexpectedEOF, context.DeadlineExceeded,
@@ -73,32 +70,6 @@ func TestBadURLs(t *testing.T) {
 		if err != nil && strings.Contains(err.Error(), "secret") {
 			t.Errorf("%v shows the password", err)
 		}
-	}
-}
-
-func TestTLSVerifiesByTheFileGiven(t *testing.T) {
-	server := httptest.NewUnstartedServer(nil)
-	server.Config.ErrorLog = log.New(io.Discard, "", 0)
-	server.StartTLS()
-	defer server.Close()
-	caFile := filepath.Join(t.TempDir(), "ca.pem")
-	s := &site{T: t}
-	s.ok(os.WriteFile(caFile, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600))
-	handshake := func(params map[string]string) error {
-		config := must(parseURL(must(url.Parse("mysql://127.0.0.1/db")), params))
-		conn, err := tls.Dial("tcp", server.Listener.Addr().String(), config.TLS)
-		if err != nil {
-			return err
-		}
-		return conn.Close()
-	}
-	s.ok(handshake(map[string]string{"ca_file": caFile}))
-	s.wantErr(handshake(map[string]string{"ca_file": caFile, "server_name": "other.test"}), nil, "not other.test")
-	s.wantErr(handshake(map[string]string{"tls": "true"}), nil, "unknown authority")
-
-	remote := must(parseURL(must(url.Parse("mysql://db.test/db")), nil))
-	if remote.TLS == nil || !remote.AllowFallbackToPlaintext || remote.AllowCleartextPasswords || remote.Addr != "db.test:3306" {
-		t.Errorf("a remote server gets %+v; want TLS preferred, and no password in the clear", remote)
 	}
 }
 
@@ -162,6 +133,28 @@ func TestDoctorFindsWhatIsMissing(t *testing.T) {
 		s.exec("ALTER TABLE " + s.table + " DROP KEY purge_at")
 		if got := s.remedies(s.open(userURL)); !strings.Contains(got["schema"], "purge_at") || !strings.Contains(got["permissions"], "DELETE command denied") {
 			s.Errorf("got %q", got)
+		}
+	})
+}
+
+// Aurora's readers set innodb_read_only alone. Other servers take it only as they start.
+func TestReaderOfAuroraIsNoPrimary(t *testing.T) {
+	onBoth(t, func(s *site) {
+		r := s.open(s.url)
+		ask := func(statement string) error {
+			return r.store.use(s.Context(), func(ctx context.Context, l *lease) error { return sqlstore.Exec(ctx, l, statement) })
+		}
+		s.ok(ask(ping))
+		s.wantErr(ask(strings.ReplaceAll(ping, "@@innodb_read_only", "1")), nil, "autocommit")
+
+		isWritable := func(f driver.Finding) bool { return f.Check == "writable" }
+		findings := must(r.store.Examine(s.Context()))
+		if f := findings[slices.IndexFunc(findings, isWritable)]; f.Detail != "read_only is OFF, and innodb_read_only is OFF" || f.Remedy != "" {
+			s.Errorf("on a primary the doctor finds %+v", f)
+		}
+		findings = r.store.examineSettings(map[string]string{"read_only": "OFF", "innodb_read_only": "ON"})
+		if f := findings[slices.IndexFunc(findings, isWritable)]; f.Remedy == "" {
+			s.Errorf("on a reader the doctor finds %+v", f)
 		}
 	})
 }

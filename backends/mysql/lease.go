@@ -6,12 +6,14 @@ import (
 	"net"
 	"strings"
 
+	"github.com/versa-store/versa/internal/sqlpolicy"
 	"github.com/versa-store/versa/internal/sqlstore"
 )
 
 // A lease is the use of one connection, up to its release.
 type lease struct {
-	conn *sql.Conn
+	conn  *sql.Conn
+	limit *sqlpolicy.ServerLimit // to be told of the release; may be nil
 	traits
 	quirks
 	unprepared bool
@@ -46,6 +48,9 @@ func (l *lease) release() {
 		sqlstore.Discard(l.conn)
 	}
 	_ = l.conn.Close()
+	if l.limit != nil {
+		l.limit.Released()
+	}
 }
 
 func (l *lease) ExecContext(ctx context.Context, statement string, args ...any) (sql.Result, error) {

@@ -34,22 +34,29 @@ type link struct {
 func killStatement(lock string) string { return "KILL CONNECTION IS_USED_LOCK('" + lock + "')" }
 
 func (s *store) openLink(ctx context.Context, setup []string, ownsLevel bool) (sqlstore.Link, error) {
-	lease, err := s.pool.borrowForSession(ctx)
+	lease, err := s.acquire(ctx, s.pool.borrowForSession)
 	if err != nil {
 		return nil, s.classify(err)
 	}
 	lease.unprepared, lease.spoiled = true, true
 	l := &link{Conn: lease.conn, store: s, own: lease, lock: "versa " + rand.Text(), ownsLevel: ownsLevel}
-	// The last borrower of a caller's pool may have left a transaction open.
-	first := []string{rollback, fmt.Sprintf("SET autocommit = 1, wait_timeout = %d, @versa_lock = GET_LOCK('%s', 0)", s.sessionSilence(), l.lock)}
-	if err = ifKnown(sqlstore.Exec(ctx, lease, "SET "+syncWait)); err == nil {
-		err = sqlstore.Exec(ctx, lease, append(first, setup...)...)
-	}
-	if err != nil {
+	if err := l.setUp(ctx, setup); err != nil {
 		lease.release()
 		return nil, l.setupFailure(err)
 	}
 	return l, nil
+}
+
+func (l *link) setUp(ctx context.Context, callers []string) error {
+	if err := ifKnown(sqlstore.Exec(ctx, l.own, "SET "+syncWait)); err != nil {
+		return err
+	}
+	set := fmt.Sprintf("SET autocommit = 1, wait_timeout = %d, @versa_lock = GET_LOCK('%s', 0)", l.store.sessionSilence(), l.lock)
+	if !l.store.borrowed {
+		set += ", " + namesUTF8
+	}
+	// The last borrower of a caller's pool may have left a transaction open.
+	return sqlstore.Exec(ctx, l.own, append([]string{rollback, set}, callers...)...)
 }
 
 // sessionSilence has the server keep a session for as long as Versa would, and no longer.
@@ -59,6 +66,9 @@ func (s *store) sessionSilence() (seconds int) {
 }
 
 func (l *link) setupFailure(err error) error {
+	if refused := explainLogin(err); refused != nil {
+		return refused
+	}
 	if l.store.learnFrom(err); serverError(err) == nil || isReplayable(err) {
 		return retry.Mark(err, retry.NotApplied)
 	}

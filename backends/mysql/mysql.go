@@ -1,14 +1,14 @@
 // Package mysql keeps a repository in one InnoDB table of MySQL 8 or MariaDB
 // 10.11 and later, through go-sql-driver/mysql. Importing it registers the scheme mysql:
 //
-//	mysql://user:password@host:3306/db?table=records&tls=true
+//	mysql://user:password@host:3306/db?table=records
 //
 // Besides the parameters of every Versa URL, it takes:
 //
 //	table        NAME or DATABASE.NAME; "records" by default
 //	tls          true verifies the server; skip-verify only encrypts; preferred
 //	             encrypts if the server can; false never does. The default is
-//	             preferred, or false for a loopback address or a socket.
+//	             true, or false for a loopback address or a socket.
 //	ca_file      the PEM certificates to trust, in place of the system's
 //	server_name  the host in the server's certificate, if it is not the URL's
 //	cert_file    the client's PEM certificate, and key_file its key
@@ -76,7 +76,8 @@ func New(ctx context.Context, db *sql.DB, config Config, opts ...versa.Option) (
 	if err != nil {
 		return nil, sqlstore.Failure(versa.OpOpen, versa.ErrInvalid, err)
 	}
-	s := &store{table: sqlstore.NewTable(table, &dialect), pool: &borrowedPool{db: db, policy: policy}, policy: policy, borrowed: true}
+	s := &store{table: sqlstore.NewTable(table, &dialect), policy: policy, borrowed: true}
+	s.setPool(&borrowedPool{db: db, policy: policy})
 	s.sessions = sqlstore.Sessions{Policy: policy, Logger: slog.Default()}
 	s.unprepared.Store(true)
 	r, err := versa.New(ctx, s, opts...)
@@ -105,7 +106,7 @@ func openStore(_ context.Context, config driver.Config) (driver.Store, error) {
 		return nil, err
 	}
 	s := &store{table: sqlstore.NewTable(table, &dialect), policy: sqlpolicy.Pool(config.Pool, config.Serverless)}
-	s.pool = newOwnPool(&dialer{target, config.Password, s.table.Frequent()}, s.policy)
+	s.setPool(newOwnPool(&dialer{target, config.Password, s.table.Frequent()}, s.policy))
 	s.sessions = sqlstore.Sessions{Policy: s.policy, Logger: config.Logger}
 	s.unprepared.Store(!prepare)
 	return s, nil

@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"context"
+	"fmt"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -151,5 +152,49 @@ func TestBatchLostBeforeItsCommitFreesItsLocks(t *testing.T) {
 		p.SetRule(proxy.Once(proxy.Write, proxy.Fault{Action: proxy.DeliverLate, Delay: time.Hour, Hook: cancel}))
 		s.wantErr(errOf(r.store.WriteEach(ctx, swaps(2, "a", "b"))), context.Canceled, "")
 		s.want(s.number("SELECT COUNT(*) FROM "+s.table+" WHERE version = 'a' FOR UPDATE"), 2, "rows unchanged and free")
+	})
+}
+
+func TestCallsWaitForAnOpenConnectionWhenTheServerIsFull(t *testing.T) {
+	onBoth(t, func(s *site) {
+		together(s.T, []string{"own", "borrowed"}, func(t *testing.T, pool string) {
+			s := &site{t, s.url, s.table, s.admin}
+			user, userURL := s.newUser("SELECT, INSERT, UPDATE")
+			s.exec("ALTER USER " + user + " WITH MAX_USER_CONNECTIONS 2")
+			s.url = userURL
+			p, ctx := s.proxy(), s.Context()
+			r := s.open(p.URL()+"&merge=false", noRetries)
+			if pool == "borrowed" {
+				r = s.borrow(s.openDB(p.URL(), ""), noRetries)
+			}
+			const callers, calls = 10, 30
+			start := time.Now()
+			s.concurrently(callers, func(i int) (err error) {
+				for n := 0; n < calls && err == nil; n++ {
+					err = increment(ctx, r, key(fmt.Sprint(pool, i)))
+				}
+				return err
+			})
+			// At first, and then once a second, each caller may try.
+			if dials, most := p.Counts().Connections, callers*(2+int(time.Since(start).Seconds())); dials > most {
+				s.Errorf("%d dials, want at most %d", dials, most)
+			}
+
+			s.exec("ALTER USER " + user + " WITH MAX_USER_CONNECTIONS 0")
+			s.warm(r, 5)
+		})
+	})
+}
+
+func TestFullServerIsNamedWhenNoConnectionComesFree(t *testing.T) {
+	onBoth(t, func(s *site) {
+		user, userURL := s.newUser("SELECT")
+		s.exec("ALTER USER " + user + " WITH MAX_USER_CONNECTIONS 1")
+		r, other := s.open(userURL+"&pool_wait_timeout=50ms", noRetries), s.open(userURL, noRetries)
+		s.ok(r.WithConn(s.Context(), Session{}, func(ctx context.Context, _ *Conn) error {
+			s.wantErr(errOf(r.Get(ctx, key(1))), versa.ErrUnavailable, "max_user_connections")
+			s.wantErr(errOf(other.Get(ctx, key(1))), versa.ErrUnavailable, "max_user_connections")
+			return nil
+		}))
 	})
 }

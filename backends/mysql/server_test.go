@@ -1,7 +1,6 @@
 package mysql
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"sync"
@@ -12,6 +11,7 @@ import (
 	"github.com/versa-store/versa/conformance/launch"
 	"github.com/versa-store/versa/internal/sqlstore"
 	"github.com/versa-store/versa/internal/testenv"
+	"github.com/versa-store/versa/internal/testenv/certs"
 )
 
 // These change the whole server, so they have one to themselves, and take turns.
@@ -19,7 +19,8 @@ func TestOnAPrivateServer(t *testing.T) {
 	testenv.NeedsPrivateServers(t)
 	t.Parallel()
 	together(t, bothServers, func(t *testing.T, kind testenv.Kind) {
-		server, err := launch.Private(t.Context(), launch.Kind(kind))
+		authority := certs.New(t)
+		server, err := launch.Local(t.Context(), launch.Kind(kind), serveTLS(authority)...)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -30,11 +31,13 @@ func TestOnAPrivateServer(t *testing.T) {
 			"failover":                   failover,
 			"crowd of instances":         crowdOfInstances,
 			"no prepared statement left": noPreparedStatementLeft,
+			"odd defaults":               oddDefaults,
+			"failing init_connect":       failingInitConnect,
+			"TLS is required":            tlsIsRequired,
+			"remote server is verified":  func(s *site) { remoteServerIsVerified(s, authority) },
+			"client certificates":        func(s *site) { clientCertificates(s, authority) },
 		} {
 			t.Run(name, func(t *testing.T) { test(newSite(t, server.URL)) })
-		}
-		if kind == testenv.MySQL { // only it makes itself a certificate
-			t.Run("TLS", func(t *testing.T) { encryption(newSite(t, server.URL)) })
 		}
 	})
 }
@@ -128,18 +131,4 @@ func crowdOfInstances(s *site) {
 func noPreparedStatementLeft(s *site) {
 	s.setGlobal("max_prepared_stmt_count", 0)
 	s.ok(increment(s.Context(), s.open(s.url), key(1)))
-}
-
-func encryption(s *site) {
-	for _, mode := range []string{"skip-verify", "preferred"} {
-		s.ok(s.open(s.with("tls="+mode)).WithConn(s.Context(), Session{}, func(ctx context.Context, conn *Conn) error {
-			var cipher string
-			err := conn.QueryRowContext(ctx, "SHOW SESSION STATUS LIKE 'Ssl_cipher'").Scan(new(string), &cipher)
-			if cipher == "" {
-				s.Errorf("tls=%s is not encrypted", mode)
-			}
-			return err
-		}))
-	}
-	s.wantErr(errOf(s.open(s.with("tls=true")).Get(s.Context(), key(1))), nil, "ca_file")
 }

@@ -6,6 +6,21 @@ import (
 	"github.com/versa-store/versa/internal/sqlstore"
 )
 
+// namesUTF8 is what the driver asks for as it logs in, which a server may ignore and its init_connect undo.
+const namesUTF8 = "NAMES utf8mb4 COLLATE utf8mb4_general_ci"
+
+// ownSettings makes Versa's connections the same whatever the server's defaults. The
+// character set comes first, since it decides how the other statements are read.
+const ownSettings = "SET " + namesUTF8 + "; " + commit +
+	"; SET autocommit = 1, sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', sql_select_limit = 18446744073709551615, " + shortLockWait +
+	", @versa_silence = @@wait_timeout, @versa_read_only = " + readOnly + "; SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"
+
+// readOnly covers Aurora, whose readers set only the second.
+const readOnly = "CONCAT(@@read_only, @@innodb_read_only)"
+
+// ping fails, as autocommit cannot be 2, if the server has been demoted or promoted since the connection was opened.
+const ping = "SET autocommit = IF(" + readOnly + " = @versa_read_only, 1, 2)"
+
 // By default a Galera node answers from the writes that it has applied so far.
 // With syncWait, every kind of statement first waits for what the other nodes have committed.
 const (
@@ -46,7 +61,10 @@ func findQuirks(ctx context.Context, q sqlstore.Querier) (found quirks, err erro
 		found.needsTransaction = true
 		return found, err
 	}
-	found.needsTransaction, err = anyHolds(ctx, q,
-		"@@autocommit = 0", "@@transaction_isolation = 'READ-UNCOMMITTED'", "@@tx_isolation = 'READ-UNCOMMITTED'")
+	// A savepoint outlasts its statement only where statements do not commit by themselves.
+	if err = sqlstore.Exec(ctx, q, "SAVEPOINT versa_probe", "RELEASE SAVEPOINT versa_probe"); !is(err, codeNoSavepoint) {
+		return quirks{needsTransaction: true}, err
+	}
+	found.needsTransaction, err = anyHolds(ctx, q, "@@transaction_isolation = 'READ-UNCOMMITTED'", "@@tx_isolation = 'READ-UNCOMMITTED'")
 	return found, err
 }

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/sqlpolicy"
 	"github.com/versa-store/versa/internal/sqlstore"
 	"github.com/versa-store/versa/retry"
 )
@@ -48,6 +49,7 @@ type pool interface {
 type store struct {
 	table      *sqlstore.Table
 	pool       pool
+	limit      *sqlpolicy.ServerLimit
 	policy     driver.PoolPolicy
 	sessions   sqlstore.Sessions
 	borrowed   bool
@@ -71,9 +73,30 @@ func (s *store) PoolStats() driver.PoolStats { return s.pool.stats() }
 
 func (s *store) Close() error { return s.pool.close() }
 
+func (s *store) setPool(p pool) {
+	s.pool = p
+	s.limit = sqlpolicy.NewServerLimit(isServerFull, func() (open, idle int) {
+		stats := p.stats()
+		return stats.Open, stats.Idle
+	})
+}
+
+// acquire calls borrow, but while the server is full waits for a connection that is open.
+func (s *store) acquire(ctx context.Context, borrow func(context.Context) (*lease, error)) (l *lease, err error) {
+	err = s.limit.Acquire(ctx, s.policy.WaitTimeout, func() error {
+		l, err = borrow(ctx)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	l.limit = s.limit
+	return l, nil
+}
+
 // use runs fn on one connection, and classes its error.
 func (s *store) use(ctx context.Context, fn func(context.Context, *lease) error) error {
-	l, err := s.pool.borrow(ctx)
+	l, err := s.acquire(ctx, s.pool.borrow)
 	if err != nil {
 		return s.classify(err)
 	}

@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	gomysql "github.com/go-sql-driver/mysql"
+
+	"github.com/versa-store/versa/internal/sqlpolicy"
 )
 
 var params = []string{"table", "tls", "ca_file", "cert_file", "key_file", "server_name", "socket", "prepare", "rls"}
@@ -21,7 +23,7 @@ func parseURL(u *url.URL, params map[string]string) (*gomysql.Config, error) {
 	c.User, c.DBName = u.User.Username(), strings.TrimPrefix(u.Path, "/")
 	c.Passwd, _ = u.User.Password()
 	c.Net, c.Addr = "tcp", net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "3306"))
-	c.ParseTime, c.Logger = true, new(gomysql.NopLogger)
+	c.ParseTime = true
 	if socket := params["socket"]; socket != "" {
 		c.Net, c.Addr = "unix", socket
 	}
@@ -59,13 +61,11 @@ func setTLS(c *gomysql.Config, host string, params map[string]string) (err error
 }
 
 func defaultTLSMode(host string, params map[string]string) string {
-	switch {
-	case params["ca_file"]+params["server_name"]+params["cert_file"]+params["key_file"] != "":
-		return "true"
-	case params["socket"] != "" || strings.EqualFold(host, "localhost") || net.ParseIP(host).IsLoopback():
+	local := params["socket"] != "" || sqlpolicy.IsLocal(host)
+	if local && params["ca_file"]+params["server_name"]+params["cert_file"]+params["key_file"] == "" {
 		return "false"
 	}
-	return "preferred"
+	return "true"
 }
 
 // loadAuthorities returns nil, which means the system's, for an empty path.
