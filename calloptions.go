@@ -3,20 +3,22 @@ package versa
 import (
 	"time"
 
-	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/errs"
+	"github.com/versa-store/versa/internal/request"
+	"github.com/versa-store/versa/internal/row"
 )
 
 // A ReadOption changes one read.
 type ReadOption func(*readOptions)
 
-type readOptions struct{ eventual bool }
+type readOptions struct{ mode request.Mode }
 
 // Eventual allows a stale answer, where that is cheaper or nearer.
-func Eventual() ReadOption { return func(o *readOptions) { o.eventual = true } }
+func Eventual() ReadOption { return func(o *readOptions) { o.mode = request.Eventual } }
 
-func isEventual(opts []ReadOption) bool {
+func readMode(opts []ReadOption) request.Mode {
 	if len(opts) == 0 {
-		return false
+		return 0
 	}
 	var o readOptions
 	for _, opt := range opts {
@@ -24,14 +26,14 @@ func isEventual(opts []ReadOption) bool {
 			opt(&o)
 		}
 	}
-	return o.eventual
+	return o.mode
 }
 
 // A WriteOption changes one write. Of several that set the expiry, the last counts.
 type WriteOption func(*writeOptions)
 
 type writeOptions struct {
-	expiry         expiry
+	expiry         row.Expiry
 	idempotencyKey string
 	err            error
 }
@@ -39,8 +41,8 @@ type writeOptions struct {
 // TTL makes the record expire d after it is written. d must be above zero.
 func TTL(d time.Duration) WriteOption {
 	return func(o *writeOptions) {
-		if o.expiry = (expiry{given: true, ttl: d}); d <= 0 {
-			o.err = invalidf("the TTL is %v; give one above zero, or NoExpiry", d)
+		if o.expiry = (row.Expiry{Given: true, TTL: d}); d <= 0 {
+			o.err = errs.Invalidf("the TTL is %v; give one above zero, or NoExpiry", d)
 		}
 	}
 }
@@ -48,8 +50,8 @@ func TTL(d time.Duration) WriteOption {
 // ExpireAt makes the record absent from t on, to the microsecond. The zero time is never.
 func ExpireAt(t time.Time) WriteOption {
 	return func(o *writeOptions) {
-		if o.expiry = (expiry{given: true, at: t}); t.UTC().Year() > 9999 {
-			o.err = invalidf("the expiry is after the year 9999; use NoExpiry")
+		if o.expiry = (row.Expiry{Given: true, At: t}); t.UTC().Year() > 9999 {
+			o.err = errs.Invalidf("the expiry is after the year 9999; use NoExpiry")
 		}
 	}
 }
@@ -64,7 +66,7 @@ func NoExpiry() WriteOption { return ExpireAt(time.Time{}) }
 func IdempotencyKey(key string) WriteOption {
 	return func(o *writeOptions) {
 		o.idempotencyKey = key
-		if err := validateName("idempotency key", key, MaxKeyBytes); err != nil {
+		if err := row.ValidateName("idempotency key", key); err != nil {
 			o.err = err
 		}
 	}
@@ -87,33 +89,7 @@ func gatherWriteOptions(opts []WriteOption) writeOptions {
 func gatherPartOptions(opts []WriteOption) writeOptions {
 	o := gatherWriteOptions(opts)
 	if o.idempotencyKey != "" {
-		o.err = invalidf("an idempotency key belongs on the Commit or Transact, not on one of its writes")
+		o.err = errs.Invalidf("an idempotency key belongs on the Commit or Transact, not on one of its writes")
 	}
 	return o
-}
-
-// An expiry is what the caller said about when a record expires.
-type expiry struct {
-	given bool
-	ttl   time.Duration
-	at    time.Time
-}
-
-// or returns x if it was given, else fallback.
-func (x expiry) or(fallback expiry) expiry {
-	if x.given {
-		return x
-	}
-	return fallback
-}
-
-// deadline returns when a record written at now expires, which is kept unless the caller said.
-func (x expiry) deadline(now time.Time, kept driver.Micros) driver.Micros {
-	switch {
-	case !x.given:
-		return kept
-	case x.ttl > 0:
-		return driver.MicrosOf(now.Add(x.ttl))
-	}
-	return driver.MicrosOf(x.at)
 }

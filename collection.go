@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/versa-store/versa/internal/errs"
 	"github.com/versa-store/versa/internal/keep"
 )
 
@@ -161,5 +162,5 @@ func (c *Collection[T]) itemWith(value T, rec Record) Item[T] {
 }
 
 func encodeFailure(cause error) error {
-	return failure(ErrInvalid, fmt.Errorf("the value does not encode: %w", cause))
+	return errs.New(ErrInvalid, fmt.Errorf("the value does not encode: %w", cause))
 }

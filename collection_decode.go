@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"log/slog"
 	"strings"
+
+	"github.com/versa-store/versa/internal/errs"
 )
 
 // ErrDecode is returned by a [Collection] for a record that does not fit its type.
@@ -60,5 +62,5 @@ func (c *Collection[T]) items(op Operation, records []Record) (items []Item[T], 
 }
 
 func decodeFailure(op Operation, key Key, cause error) error {
-	return describe(failure(ErrDecode, cause), op, key)
+	return describe(errs.New(ErrDecode, cause), op, key)
 }

@@ -1,5 +1,7 @@
 package versa
 
+import "github.com/versa-store/versa/internal/errs"
+
 // CreateOp is Create as a step of a Commit. A value that does not encode fails the Commit.
 func (c *Collection[T]) CreateOp(key Key, value T, opts ...WriteOption) Op {
 	key = c.recordKey(key)
@@ -26,7 +28,7 @@ func (c *Collection[T]) ReplaceOp(item Item[T], opts ...WriteOption) Op {
 	return failedBy(err, ReplaceOp(old.Key, text, old.Version, opts...))
 }
 
-var errItemNotRead = invalidf("the Item was not read at this key and version, so members that its type does not know would be lost; Get it first, or use Transact")
+var errItemNotRead = errs.Invalidf("the Item was not read at this key and version, so members that its type does not know would be lost; Get it first, or use Transact")
 
 // DeleteOp is Delete as a step of a Commit.
 func (c *Collection[T]) DeleteOp(key Key, expected Version) Op {
@@ -47,7 +49,7 @@ func (c *Collection[T]) CheckAbsentOp(key Key) Op { return CheckAbsentOp(c.recor
 // failedBy makes op fail its Commit with err, if that is one of this package's.
 func failedBy(err error, op Op) Op {
 	if e, ok := err.(*Error); ok { //nolint:errorlint // It was made here, and is not wrapped.
-		op.options.err = failure(e.Kind, e.Err) // for the Commit to describe
+		op.options.err = errs.New(e.Kind, e.Err) // for the Commit to describe
 	}
 	return op
 }

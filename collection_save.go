@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/versa-store/versa/conflict"
+	"github.com/versa-store/versa/internal/errs"
 	"github.com/versa-store/versa/internal/keep"
 )
 
@@ -56,7 +57,7 @@ func (c *Collection[T]) save(ctx context.Context, base *Item[T], mine *T, opts [
 				merged, err = whole(dispute)
 			}
 			if errors.Is(err, dispute) {
-				err = failure(ErrConflict, err)
+				err = errs.New(ErrConflict, err)
 			}
 		}
 		*value = merged
@@ -89,7 +90,7 @@ func mergeValues[T any](base, mine, theirs *T, resolve conflict.Resolver) (merge
 		return merged, err
 	}
 	if merged, err = keep.Decode[T](text); err != nil {
-		return merged, invalidf("the merged value does not decode: %w", err)
+		return merged, errs.Invalidf("the merged value does not decode: %w", err)
 	}
 	return merged, nil
 }
@@ -106,7 +107,7 @@ func disputeOf[T any](cause *conflict.Error) error {
 	}
 	d.Base, d.Mine, d.Theirs, d.Merged = decode(cause.Base), decode(cause.Mine), decode(cause.Theirs), decode(merged)
 	if err != nil {
-		return failure(ErrConflict, joinCauses(cause, err))
+		return errs.New(ErrConflict, errs.Join(cause, err))
 	}
 	return d
 }

@@ -3,6 +3,8 @@ package versa
 import (
 	"errors"
 	"time"
+
+	"github.com/versa-store/versa/internal/errs"
 )
 
 // A TxCollection is a [Collection] within one run of a [Transact] function. Its
@@ -17,9 +19,9 @@ type TxCollection[T any] struct {
 // one Tx, which must be of their repository and namespace.
 func (c *Collection[T]) In(tx *Tx) TxCollection[T] {
 	t := TxCollection[T]{c, tx}
-	if r := c.repo.view(); r.counts != tx.call.counts || r.namespace != tx.call.namespace {
-		err := invalidf("the collection is of another repository or namespace than the transaction; move it there with On")
-		_ = t.doom(describe(err, OpTransact, tx.call.Key))
+	if r := c.repo.view(); r.client.Stats() != tx.repo.client.Stats() || r.namespace != tx.repo.namespace {
+		err := errs.Invalidf("the collection is of another repository or namespace than the transaction; move it there with On")
+		_ = t.doom(describe(err, OpTransact, Key{Partition: tx.partition}))
 	}
 	return t
 }
@@ -113,7 +115,7 @@ func (t TxCollection[T]) store(op Operation, write txWrite, old Record, value *T
 
 func (t TxCollection[T]) edit(write txWrite, old Record, fn func(*T) error, opts []WriteOption) error {
 	if fn == nil {
-		return t.doom(describe(invalidf("the function is nil"), OpUpdate, old.Key))
+		return t.doom(describe(errNilFunction, OpUpdate, old.Key))
 	}
 	var fnErr error
 	_, text, err := editRecord(OpUpdate, old, func(value *T) error { fnErr = fn(value); return fnErr })

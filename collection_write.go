@@ -6,7 +6,9 @@ import (
 	"errors"
 	"iter"
 
+	"github.com/versa-store/versa/internal/errs"
 	"github.com/versa-store/versa/internal/keep"
+	"github.com/versa-store/versa/internal/row"
 )
 
 // Create stores a new record, or returns ErrExists.
@@ -49,7 +51,7 @@ func (c *Collection[T]) Replace(ctx context.Context, item Item[T], opts ...Write
 // a version that was never stored, so that it cannot overwrite an unread value.
 func (c *Collection[T]) replaced(ctx context.Context, item *Item[T]) (Record, error) {
 	old, ok := c.asRead(item)
-	if _, err := item.Version.stamp(); ok || err != nil {
+	if _, err := row.ExpiryOf(string(item.Version)); ok || err != nil {
 		return old, describe(err, OpReplace, old.Key)
 	}
 	current, err := c.getAt(ctx, old.Key, old.Version)
@@ -60,7 +62,7 @@ func (c *Collection[T]) replaced(ctx context.Context, item *Item[T]) (Record, er
 		}
 	}
 	if errors.Is(err, ErrConflict) {
-		return Record{Key: old.Key, Version: stamp{id: newWriteID()}.version()}, nil
+		return Record{Key: old.Key, Version: Version(row.UnusedVersion())}, nil
 	}
 	return current, err
 }
@@ -106,7 +108,7 @@ func (c *Collection[T]) Update(ctx context.Context, key Key, fn func(value *T) e
 // and an empty version. The result has no Version if there is no record afterwards.
 func (c *Collection[T]) Upsert(ctx context.Context, key Key, fn func(value *T, current Version) error, opts ...WriteOption) (Item[T], error) {
 	if fn == nil {
-		return Item[T]{}, describe(invalidf("the function is nil"), OpUpdate, c.recordKey(key))
+		return Item[T]{}, describe(errNilFunction, OpUpdate, c.recordKey(key))
 	}
 	return c.edit(ctx, key, opts, func(value *T, current Record) error { return fn(value, current.Version) })
 }
@@ -118,7 +120,7 @@ func ifFound[T any](key Key, fn func(*T) error) func(*T, Version) error {
 	}
 	return func(value *T, current Version) error {
 		if current == "" {
-			return describe(failure(ErrNotFound, nil), OpUpdate, key)
+			return describe(errs.New(ErrNotFound, nil), OpUpdate, key)
 		}
 		return fn(value)
 	}
@@ -168,7 +170,7 @@ func encodeOver[T any](op Operation, old Record, value *T) ([]byte, error) {
 // It is [Load] with the same opts for every record; progress may be nil.
 func (c *Collection[T]) Load(ctx context.Context, values iter.Seq2[Key, T], progress func(stored int), opts ...WriteOption) (int, error) {
 	if gatherWriteOptions(opts).idempotencyKey != "" {
-		return 0, describe(invalidf("one idempotency key cannot cover many writes; a Load is safe to repeat without"), OpPut, Key{})
+		return 0, describe(errs.Invalidf("one idempotency key cannot cover many writes; a Load is safe to repeat without"), OpPut, Key{})
 	}
 	return Load(ctx, c.repo, func(yield func(Entry, error) bool) {
 		for key, value := range values {

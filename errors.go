@@ -9,42 +9,42 @@ import (
 	"strings"
 
 	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/errs"
 )
 
 // The kinds of failure, for [errors.Is]. Each comes in an [*Error].
 var (
 	// ErrNotFound is returned by Get when the record is absent, deleted or expired.
-	ErrNotFound = errors.New("no such record")
+	ErrNotFound = errs.ErrNotFound
 
 	// ErrConflict is returned when the version given is not the record's live one.
-	ErrConflict = errors.New("someone else changed or deleted this record after it was read; reload it and try again")
+	ErrConflict = errs.ErrConflict
 
 	// ErrExists is returned when a record that had to be absent is live. It is also an ErrConflict.
-	ErrExists error = &subKind{"this record already exists", ErrConflict}
+	ErrExists = errs.ErrExists
 
 	// ErrInvalid is returned for input that breaks a rule or a limit. Nothing was written.
-	ErrInvalid = errors.New("invalid input")
+	ErrInvalid = errs.ErrInvalid
 
 	// ErrTooLarge is returned for a key, value or commit past its limit. It is also an ErrInvalid.
-	ErrTooLarge error = &subKind{"too large", ErrInvalid}
+	ErrTooLarge = errs.ErrTooLarge
 
 	// ErrKeyReused is returned when an idempotency key belongs to an earlier call of
 	// another kind, or on other records. That call was applied, and this one wrote
 	// nothing. If this one was meant as its repeat, the work is done, and a new key
 	// would do it twice. It is also an ErrInvalid.
-	ErrKeyReused error = &subKind{"an earlier call with this idempotency key was applied, so do not send it again under a new key; " +
-		"this call differs from it in kind or in the records that it names, and wrote nothing", ErrInvalid}
+	ErrKeyReused = errs.ErrKeyReused
 
 	// ErrUnavailable is returned when a transient failure outlasted the retry
 	// policy, or lost races the contention timeout. Nothing was written.
-	ErrUnavailable = errors.New("the store is unavailable; try again later")
+	ErrUnavailable = errs.ErrUnavailable
 
 	// ErrOutcomeUnknown is returned when a write was sent and its fate could not
 	// be learnt. It was applied once or not at all.
-	ErrOutcomeUnknown = errors.New("the write may or may not have been applied")
+	ErrOutcomeUnknown = errs.ErrOutcomeUnknown
 
 	// ErrClosed is returned after Close.
-	ErrClosed = errors.New("the repository is closed")
+	ErrClosed = errs.ErrClosed
 
 	// ErrNoTable is returned when the table, container or database does not exist.
 	ErrNoTable = driver.ErrNoTable
@@ -80,15 +80,6 @@ var (
 	DeleteRecord = errors.New("versa: delete the record")
 )
 
-// A subKind is a sentinel that is also a wider one.
-type subKind struct {
-	text  string
-	wider error
-}
-
-func (s *subKind) Error() string { return s.text }
-func (s *subKind) Unwrap() error { return s.wider }
-
 // An Error is a failed call. It unwraps to both Kind and Err.
 type Error struct {
 	Op    Operation
@@ -104,11 +95,8 @@ func (e *Error) Error() string {
 	if e.Index >= 0 {
 		fmt.Fprintf(&b, " (at index %d)", e.Index)
 	}
-	if e.Kind != nil && !errors.Is(e.Err, e.Kind) { // a cause that carries the kind says it
-		b.WriteString(": " + e.Kind.Error())
-	}
-	if e.Err != nil {
-		b.WriteString(": " + e.Err.Error())
+	if e.Kind != nil || e.Err != nil {
+		b.WriteString(": " + errs.New(e.Kind, e.Err).Error())
 	}
 	return b.String()
 }
@@ -162,78 +150,32 @@ func errorsIn(err error) (found []*Error) {
 }
 
 func (e *Error) Unwrap() []error {
-	errs := make([]error, 0, 2)
-	for _, err := range [...]error{e.Kind, e.Err} {
-		if err != nil {
-			errs = append(errs, err)
-		}
-	}
-	return errs
+	return slices.DeleteFunc([]error{e.Kind, e.Err}, func(err error) bool { return err == nil })
 }
 
-// failure makes an Error whose operation and key are yet to be filled in by [describe].
-// So is a missing kind, but for an unknown outcome: on its way up, nothing may take that for a write that failed.
-func failure(kind, cause error) error {
-	if errors.Is(cause, ErrOutcomeUnknown) {
-		kind = ErrOutcomeUnknown
-	}
-	return &Error{Index: -1, Kind: kind, Err: cause}
-}
-
-func invalidf(format string, args ...any) error {
-	return failure(ErrInvalid, fmt.Errorf(format, args...))
-}
-
-func tooLargef(format string, args ...any) error {
-	return failure(ErrTooLarge, fmt.Errorf(format, args...))
-}
-
-// undescribed returns a copy of err if it came from [failure]. An error from
-// the caller's function, or from a call made within it, did not.
-func undescribed(err error) (*Error, bool) {
-	e, ok := err.(*Error) //nolint:errorlint // What wraps an Error is the caller's.
-	if !ok || e.Op != "" {
-		return nil, false
-	}
-	return new(*e), true
-}
-
-// describe says which call a failure belongs to. One without a kind gets that of its cause.
+// describe turns a failure of the layers below into an Error of one call. One without
+// a kind gets that of its cause. Any other error is the caller's own, and stays as it is.
 func describe(err error, op Operation, key Key) error {
-	e, ok := undescribed(err)
+	f, ok := errs.As(err)
 	if !ok {
 		return err
 	}
-	if e.Op = op; e.Index < 0 {
-		e.Key = key
-	}
+	e := &Error{Op: op, Key: key, Index: -1, Kind: f.Kind, Err: f.Cause}
 	if e.Kind == nil {
 		e.Kind = kindOf(e.Err)
 	}
-	return e
-}
-
-// blame says which of a call's several keys a failure belongs to.
-func blame(err error, index int, key Key) error {
-	e, ok := undescribed(err)
-	if !ok {
-		return err
+	if f.Index >= 0 && (op == OpCommit || op == OpGetMany) {
+		e.Index, e.Key = f.Index, keyOf(f.Key)
 	}
-	e.Index, e.Key = index, key
 	return e
-}
-
-// joinCauses is errors.Join on one line.
-func joinCauses(first, second error) error {
-	return fmt.Errorf("%w: %w", first, second)
 }
 
 // withoutKind makes err fit to be the cause of an unknown outcome. It hides the
 // kinds in it, which would say that nothing was applied, and their keys, which
 // [Redact] could no longer find. Any other error in it can still be matched.
 func withoutKind(err error) error {
-	if e, ok := undescribed(err); ok {
-		err = cmp.Or(e.Err, e.Kind)
+	if f, ok := errs.As(err); ok {
+		err = cmp.Or(f.Cause, f.Kind)
 	}
 	return &kindless{err}
 }

@@ -2,9 +2,8 @@ package versa
 
 import (
 	"context"
-	"errors"
 
-	"github.com/versa-store/versa/retry"
+	"github.com/versa-store/versa/internal/request"
 )
 
 // An Operation names what a call does.
@@ -74,58 +73,56 @@ type Request string
 
 // The kinds of request.
 const (
-	ReadRequest  Request = "read"
-	WriteRequest Request = "write"
-	ScanRequest  Request = "scan"
-	SweepRequest Request = "sweep"
+	ReadRequest  = Request(request.Read)
+	WriteRequest = Request(request.Write)
+	ScanRequest  = Request(request.Scan)
+	SweepRequest = Request(request.Sweep)
 
 	// These two are made by InTx and WithConn. The caller's own SQL is no Attempt.
-	BeginRequest  Request = "begin" // gets a connection, applies the session and starts any transaction
-	CommitRequest Request = "commit"
+	BeginRequest  = Request(request.Begin) // gets a connection, applies the session and starts any transaction
+	CommitRequest = Request(request.Commit)
 )
 
-var errNotPassedOn = errors.New("an interceptor returned nil, though next had failed or was not called")
-
-// intercept runs the call inside interceptors, of which the first is outermost.
-func (c *call) intercept(ctx context.Context, interceptors []Interceptor, body func(*call) error) error {
+// interceptCall runs a call inside interceptors, of which the first is outermost.
+func interceptCall(ctx context.Context, interceptors []Interceptor, call *Call, run func(context.Context) error) error {
 	if len(interceptors) == 0 {
-		c.ctx = ctx
-		return c.run(body)
+		return run(ctx)
 	}
-	next := func(ctx context.Context) error { return c.intercept(ctx, interceptors[1:], body) }
+	next := func(ctx context.Context) error { return interceptCall(ctx, interceptors[1:], call, run) }
 	if interceptors[0].Call == nil {
 		return next(ctx)
 	}
-	return interceptors[0].Call(ctx, &c.Call, next)
+	return interceptors[0].Call(ctx, call, next)
 }
 
-// attempt makes one request inside the interceptors.
-func attempt[T any](c *call, kind Request, send func(context.Context) reply[T]) (T, error) {
-	if len(c.interceptors) == 0 {
-		return account(c, send(c.ctx))
-	}
-	var value T
-	answered := false
-	a := &Attempt{Call: &c.Call, Request: kind, Number: c.Failures + c.yields, Settling: c.settling}
-	err := a.intercept(c.ctx, c.interceptors, func(ctx context.Context) (err error) {
-		r := send(ctx)
-		value, err = account(c, r)
-		a.Shared, answered = r.shared, err == nil
-		return err
-	})
-	if err == nil && !answered {
-		err = retry.Mark(errNotPassedOn, retry.PerhapsApplied)
-	}
-	return value, err
-}
-
-func (a *Attempt) intercept(ctx context.Context, interceptors []Interceptor, send func(context.Context) error) error {
+// interceptAttempt is [interceptCall] for an attempt.
+func interceptAttempt(ctx context.Context, interceptors []Interceptor, attempt *Attempt, send func(context.Context) error) error {
 	if len(interceptors) == 0 {
 		return send(ctx)
 	}
-	next := func(ctx context.Context) error { return a.intercept(ctx, interceptors[1:], send) }
+	next := func(ctx context.Context) error { return interceptAttempt(ctx, interceptors[1:], attempt, send) }
 	if interceptors[0].Attempt == nil {
 		return next(ctx)
 	}
-	return interceptors[0].Attempt(ctx, a, next)
+	return interceptors[0].Attempt(ctx, attempt, next)
+}
+
+// attemptsOf returns the one function by which package request shows a call's attempts to interceptors.
+func attemptsOf(call *Call, interceptors []Interceptor) request.Interceptor {
+	if len(interceptors) == 0 {
+		return nil
+	}
+	return func(ctx context.Context, a request.Attempt, send func(context.Context) (int, error)) error {
+		call.setTally(a.Tally)
+		attempt := &Attempt{Call: call, Request: Request(a.Kind), Number: a.Number, Settling: a.Settling}
+		return interceptAttempt(ctx, interceptors, attempt, func(ctx context.Context) (err error) {
+			attempt.Shared, err = send(ctx)
+			call.setTally(a.Tally)
+			return err
+		})
+	}
+}
+
+func (c *Call) setTally(t *request.Tally) {
+	c.Failures, c.Conflicts, c.Settled, c.Cost = t.Failures, t.Conflicts, t.Settled, t.Cost
 }

@@ -6,6 +6,9 @@ import (
 	"time"
 
 	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/config"
+	"github.com/versa-store/versa/internal/errs"
+	"github.com/versa-store/versa/internal/request"
 )
 
 // createTimeout bounds the creation of a table, which takes the cloud services a while.
@@ -23,18 +26,18 @@ func Open(ctx context.Context, url string, opts ...Option) (Repository, error) {
 }
 
 func open(ctx context.Context, url string, opts []Option) (Repository, error) {
-	s := defaultSettings()
-	backend, config, err := s.parseURL(url)
+	s := settings{Settings: config.Default()}
+	backend, target, err := s.ParseURL(url)
 	if err != nil {
 		return nil, err
 	}
 	if err := s.apply(opts); err != nil {
 		return nil, err
 	}
-	config.Pool, config.Password, config.Serverless, config.Logger = s.pool, s.password, s.serverless, s.logger
-	store, err := backend.Open(ctx, config)
+	target.Pool, target.Password, target.Serverless, target.Logger = s.Pool, s.Password, s.Serverless, s.Logger
+	store, err := backend.Open(ctx, target)
 	if err != nil {
-		return nil, failure(ErrInvalid, err)
+		return nil, errs.New(ErrInvalid, err)
 	}
 	return start(ctx, store, s)
 }
@@ -42,7 +45,7 @@ func open(ctx context.Context, url string, opts []Option) (Repository, error) {
 // New returns a repository over a store. Backends use it for their constructors
 // over a caller's own pool or client. It closes the store if it fails.
 func New(ctx context.Context, store driver.Store, opts ...Option) (Repository, error) {
-	s := defaultSettings()
+	s := settings{Settings: config.Default()}
 	if err := s.apply(opts); err != nil {
 		_ = store.Close()
 		return nil, describe(err, OpOpen, Key{})
@@ -58,11 +61,11 @@ func start(ctx context.Context, store driver.Store, s settings) (Repository, err
 		return nil, err
 	}
 	r := &repository{engine: e, owner: true}
-	if s.namespace != nil {
-		r.namespace = *s.namespace
+	if s.Namespace != nil {
+		r.namespace = *s.Namespace
 	}
-	if _, canCreate := store.(driver.Admin); s.create || (canCreate && e.limits.AlwaysCreate) {
-		if err := r.newCall(ctx, OpOpen, Key{}).run((*call).createTable); err != nil {
+	if _, canCreate := store.(driver.Admin); s.Create || (canCreate && e.limits.AlwaysCreate) {
+		if err := r.run(r.client.NewCall(ctx, string(OpOpen), nil), e.createTable); err != nil {
 			_ = r.Close()
 			return nil, err
 		}
@@ -70,13 +73,13 @@ func start(ctx context.Context, store driver.Store, s settings) (Repository, err
 	return r, nil
 }
 
-func (c *call) createTable() error {
-	admin, ok := c.backend.(driver.Admin)
+func (e *engine) createTable(c *request.Call) error {
+	admin, ok := e.backend.(driver.Admin)
 	if !ok {
-		return failure(ErrInvalid, errors.New("this backend cannot create its table; create it yourself, and leave out create=true"))
+		return errs.New(ErrInvalid, errors.New("this backend cannot create its table; create it yourself, and leave out create=true"))
 	}
-	return c.persist(func() error {
-		ctx, cancel := context.WithTimeout(c.ctx, createTimeout)
+	return c.Retry(0, func() error {
+		ctx, cancel := context.WithTimeout(c.Context(), createTimeout)
 		defer cancel()
 		return admin.CreateTable(ctx)
 	})

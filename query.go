@@ -2,10 +2,10 @@ package versa
 
 import (
 	"reflect"
-	"unicode/utf8"
 
-	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/errs"
 	"github.com/versa-store/versa/internal/filter"
+	"github.com/versa-store/versa/internal/row"
 )
 
 // A Query selects records. Those of one partition come in the order of their
@@ -61,19 +61,19 @@ const maxFilters = 64
 func (q *Query) validate() error {
 	switch {
 	case q.AllPartitions && q.Partition != "":
-		return invalidf("the query has both a Partition and AllPartitions; give one")
+		return errs.Invalidf("the query has both a Partition and AllPartitions; give one")
 	case q.AllPartitions && q.Descending:
-		return invalidf("there is no order across partitions; leave out Descending, or name a Partition")
+		return errs.Invalidf("there is no order across partitions; leave out Descending, or name a Partition")
 	case !q.AllPartitions && q.Partition == "":
-		return invalidf("the query has no Partition; name one, or set AllPartitions")
+		return errs.Invalidf("the query has no Partition; name one, or set AllPartitions")
 	case q.PageSize < 0:
-		return invalidf("the PageSize is %d; leave it zero for the default", q.PageSize)
+		return errs.Invalidf("the PageSize is %d; leave it zero for the default", q.PageSize)
 	case len(q.Where) > maxFilters:
-		return tooLargef("the query has %d filters, and the limit is %d", len(q.Where), maxFilters)
+		return errs.TooLargef("the query has %d filters, and the limit is %d", len(q.Where), maxFilters)
 	}
 	for _, part := range [...][2]string{{"partition", q.Partition}, {"Prefix", q.Prefix}, {"From", q.From}, {"To", q.To}} {
 		if part[1] != "" {
-			if err := validateName(part[0], part[1], MaxKeyBytes); err != nil {
+			if err := row.ValidateName(part[0], part[1]); err != nil {
 				return err
 			}
 		}
@@ -107,36 +107,5 @@ func (q *Query) checkFields(t reflect.Type) error {
 }
 
 func (f Filter) invalid(cause error) error {
-	return invalidf("the filter on %.80q: %w", f.Field, cause)
-}
-
-// bounds returns the range of IDs that the query selects.
-func (q *Query) bounds(namespace string) driver.Range {
-	return driver.Range{
-		Namespace: namespace, Partition: q.Partition, AllPartitions: q.AllPartitions, Descending: q.Descending,
-		From: max(q.From, q.Prefix), To: lowerEnd(q.To, prefixEnd(q.Prefix)),
-	}
-}
-
-// lowerEnd returns the tighter of two upper bounds, where empty is open.
-func lowerEnd(a, b string) string {
-	if a == "" || b == "" {
-		return a + b
-	}
-	return min(a, b)
-}
-
-// prefixEnd returns the least valid string above all that start with prefix, or "" if there is none.
-func prefixEnd(prefix string) string {
-	for prefix != "" {
-		last, size := utf8.DecodeLastRuneInString(prefix)
-		prefix = prefix[:len(prefix)-size]
-		if last == 0xD7FF {
-			return prefix + "\uE000" // past the surrogates
-		}
-		if last < utf8.MaxRune {
-			return prefix + string(last+1)
-		}
-	}
-	return ""
+	return errs.Invalidf("the filter on %.80q: %w", f.Field, cause)
 }

@@ -1,36 +1,14 @@
 package versa
 
 import (
-	"sync"
+	"context"
 	"sync/atomic"
 
 	"github.com/versa-store/versa/driver"
-	"github.com/versa-store/versa/internal/deadline"
-	"github.com/versa-store/versa/internal/merge"
-	"github.com/versa-store/versa/retry"
+	"github.com/versa-store/versa/internal/errs"
+	"github.com/versa-store/versa/internal/request"
+	"github.com/versa-store/versa/internal/row"
 )
-
-// An engine is what all namespaces of one opened table share.
-type engine struct {
-	settings
-	backend        driver.Store // as it was opened
-	store          driver.Store // the same, inside the user's wrappers
-	eventualReader driver.EventualReader
-	limits         driver.Limits
-	inTx           bool // the store is one SQL transaction, which any failure ends
-
-	queues
-	lines     *lines // nil if updates are not combined
-	pace      *merge.Pace
-	deadlines *deadline.Source
-
-	gate    *gate
-	budget  *retry.Budget
-	settled *settledIDs
-	sweeps  *sweepSchedule
-	counts  *counts
-	close   func() error
-}
 
 // A repository is one namespace of an engine.
 type repository struct {
@@ -39,33 +17,6 @@ type repository struct {
 	owner     bool  // whether Close closes the engine
 	broken    error // why every call fails, if it does
 	closed    atomic.Bool
-}
-
-func newEngine(backend driver.Store, s settings) (*engine, error) {
-	e := &engine{
-		settings: s, backend: backend, store: backend,
-		gate: newGate(), budget: new(retry.Budget), settled: new(settledIDs), counts: new(counts),
-	}
-	for _, wrap := range s.wrappers {
-		e.store = wrap(e.store)
-	}
-	e.limits = e.store.Limits()
-	if err := e.fitToBackend(&e.limits); err != nil {
-		return nil, err
-	}
-	e.eventualReader, _ = e.store.(driver.EventualReader)
-	e.pace = merge.NewPace(e.limits.Lanes)
-	e.deadlines = deadline.NewSource(e.retry.AttemptTimeout)
-	e.sweeps = newSweepSchedule(e.now())
-	if *e.merging {
-		e.queues, e.lines = e.newQueues(), newLines()
-	}
-	e.close = sync.OnceValue(func() error {
-		e.gate.shut()
-		e.sweepAtClose()
-		return e.store.Close()
-	})
-	return e, nil
 }
 
 func (r *repository) view() *repository { return r }
@@ -80,10 +31,10 @@ func Namespace(r Repository, name string) Repository {
 	parent := r.view()
 	broken := parent.broken
 	if broken == nil && parent.namespace != "" {
-		broken = invalidf("the repository has a namespace already; call Namespace on one that has none")
+		broken = errs.Invalidf("the repository has a namespace already; call Namespace on one that has none")
 	}
 	if broken == nil {
-		broken = validateName("namespace", name, MaxNamespaceBytes)
+		broken = row.ValidateNamespace(name)
 	}
 	return &repository{engine: parent.engine, namespace: name, broken: broken}
 }
@@ -102,8 +53,8 @@ func NamespaceOf(r Repository) (string, error) {
 func Driver(r Repository) driver.Store { return r.view().backend }
 
 func (r *repository) usable() error {
-	if r.closed.Load() || r.gate.isShut() {
-		return failure(ErrClosed, nil)
+	if r.closed.Load() || r.client.Closed() {
+		return errs.New(ErrClosed, nil)
 	}
 	return r.broken
 }
@@ -114,4 +65,41 @@ func (r *repository) Close() error {
 	}
 	r.closed.Store(true)
 	return nil
+}
+
+// Stats describes a repository and all of its namespaces since it was opened.
+type Stats struct {
+	driver.PoolStats
+
+	Calls     int64
+	Requests  int64   // sent to the backend; one may carry many calls
+	Retries   int64   // requests repeated after a failure
+	Conflicts int64   // races lost, and conflicts returned
+	Settled   int64   // writes whose fate had to be learnt from the trail
+	Cost      float64 // request units on Cosmos DB, capacity units on DynamoDB
+}
+
+// StatsOf returns the figures of r.
+func StatsOf(r Repository) Stats {
+	s := r.view().client.Stats()
+	stats := Stats{
+		Calls: s.Calls.Load(), Requests: s.Requests.Load(), Retries: s.Retries.Load(),
+		Conflicts: s.Conflicts.Load(), Settled: s.Settled.Load(), Cost: s.Cost.Total(),
+	}
+	if pooler, ok := Driver(r).(driver.Pooler); ok {
+		stats.PoolStats = pooler.PoolStats()
+	}
+	return stats
+}
+
+// Sweep removes every tombstone, receipt and expired record that has been dead
+// for an hour, in all namespaces, and returns how many. Writers do this as they
+// go, so it is never required. On DynamoDB and Cosmos DB the server's TTL does
+// it, and Sweep does nothing.
+func Sweep(ctx context.Context, r Repository) (removed int, err error) {
+	err = r.view().do(ctx, OpSweep, Key{}, func(c *request.Call) (err error) {
+		removed, err = r.view().table.Sweeps.All(c)
+		return err
+	})
+	return removed, err
 }

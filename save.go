@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/versa-store/versa/conflict"
+	"github.com/versa-store/versa/internal/errs"
 )
 
 // Save stores mine, which is an edit of base, merged with whatever others have
@@ -18,7 +19,7 @@ import (
 // Save is one Update. Of base it needs only the Key and the Value.
 func Save(ctx context.Context, r Repository, base Record, mine []byte, resolve conflict.Resolver, opts ...WriteOption) (Record, error) {
 	if base.Value == nil {
-		return Record{}, describe(invalidf("the base has no value; pass the record that was read, or Create a new one"), OpUpdate, base.Key)
+		return Record{}, describe(errs.Invalidf("the base has no value; pass the record that was read, or Create a new one"), OpUpdate, base.Key)
 	}
 	return r.Update(ctx, base.Key, func(theirs Record) ([]byte, error) {
 		if theirs.Value == nil {
@@ -29,16 +30,16 @@ func Save(ctx context.Context, r Repository, base Record, mine []byte, resolve c
 	}, opts...)
 }
 
-var errDeletedMeanwhile = failure(ErrConflict, errors.New("it no longer exists"))
+var errDeletedMeanwhile = errs.New(ErrConflict, errors.New("it no longer exists"))
 
 // mergeEdits gives the failures of a merge their kinds. The resolver's own are returned as they are.
 func mergeEdits(base, mine, theirs []byte, resolve conflict.Resolver) ([]byte, error) {
 	merged, err := conflict.Merge(base, mine, theirs, resolve)
 	switch {
 	case errors.Is(err, conflict.ErrUnresolved):
-		return nil, failure(ErrConflict, err)
+		return nil, errs.New(ErrConflict, err)
 	case errors.Is(err, conflict.ErrNotJSON):
-		return nil, failure(ErrInvalid, err)
+		return nil, errs.New(ErrInvalid, err)
 	}
 	return merged, err
 }

@@ -24,7 +24,12 @@ package versa
 import (
 	"context"
 	"encoding/json"
+	"strings"
 	"time"
+
+	"github.com/versa-store/versa/internal/commit"
+	"github.com/versa-store/versa/internal/errs"
+	"github.com/versa-store/versa/internal/row"
 )
 
 // A Key names a record. Both parts are 1 to 320 bytes of UTF-8 without NUL,
@@ -37,6 +42,24 @@ type Key struct{ Partition, ID string }
 // Version is never valid.
 type Version string
 
+// ETag returns the version as a strong HTTP entity tag, quotation marks included.
+func (v Version) ETag() string { return `"` + string(v) + `"` }
+
+// ParseETag returns the version in one entity tag, or ErrInvalid. It accepts a
+// tag that a compressing proxy has marked as weak, since that names the same value.
+func ParseETag(etag string) (Version, error) {
+	quoted := strings.TrimPrefix(strings.TrimSpace(etag), "W/")
+	v := Version(strings.Trim(quoted, `"`))
+	_, err := row.ExpiryOf(string(v))
+	if err == nil && v.ETag() != quoted {
+		err = errs.Invalidf("an ETag has quotation marks around it")
+	}
+	if err != nil {
+		return "", describe(err, "parse ETag", Key{})
+	}
+	return v, nil
+}
+
 // A Record is a stored value and what is known about it.
 type Record struct {
 	Key       Key
@@ -45,6 +68,16 @@ type Record struct {
 	UpdatedAt time.Time // by the writer's clock, in UTC, to the microsecond
 	ExpiresAt time.Time // zero: never
 }
+
+// The limits that hold on every backend.
+const (
+	MaxKeyBytes       = row.MaxKeyBytes       // 320, of a partition, an ID or an idempotency key
+	MaxNamespaceBytes = row.MaxNamespaceBytes // 63, of a namespace's name
+	MaxValueBytes     = row.MaxValueBytes     // 350 KiB, of a value, unless raised by [WithMaxValueBytes]
+	MaxValueDepth     = row.MaxValueDepth     // 10,000, of a value's nesting, as in encoding/json
+	MaxCommitOps      = commit.MaxKeys        // 99, of a Commit's operations, or the keys of a Transact
+	MaxCommitBytes    = commit.MaxBytes       // 1 MiB, of the values of a Commit or a Transact together
+)
 
 // A Repository is one table of records. It is safe for concurrent use, and
 // calls on one key are linearizable.

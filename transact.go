@@ -2,13 +2,17 @@ package versa
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/commit"
+	"github.com/versa-store/versa/internal/errs"
+	"github.com/versa-store/versa/internal/request"
+	"github.com/versa-store/versa/internal/row"
 )
 
 // Transact runs fn, which reads and writes records of one partition through tx,
@@ -24,21 +28,15 @@ import (
 // new IDs before the call, or derive them from the idempotency key or [Tx.Now].
 // Values past the first 64 KiB are not kept, so there fn sees today's.
 func Transact(ctx context.Context, r Repository, partition string, fn func(tx *Tx) error, opts ...WriteOption) error {
-	return r.view().do(ctx, OpTransact, Key{Partition: partition}, func(c *call) error {
+	repo := r.view()
+	return repo.do(ctx, OpTransact, Key{Partition: partition}, func(c *request.Call) error {
 		options := gatherWriteOptions(opts)
-		if err := validateName("partition", partition, MaxKeyBytes); err != nil {
+		if err := cmp.Or(row.ValidateName("partition", partition), needFunction(fn != nil), options.err); err != nil {
 			return err
 		}
-		if fn == nil {
-			return invalidf("the function is nil")
-		}
-		if options.err != nil {
-			return options.err
-		}
-		c.expectReceipt(options.idempotencyKey, nil)
-		return c.contend(func(*lostRace) error {
-			tx := &Tx{call: c, now: driver.MicrosOf(c.now()), expiry: options.expiry, entries: map[string]*txEntry{}}
-			return tx.round(fn)
+		return repo.writer(c, partition, options).Transact(func(run *commit.Tx) error {
+			tx := &Tx{repo: repo, partition: partition, expiry: options.expiry, run: run}
+			return tx.end(fn(tx))
 		})
 	})
 }
@@ -46,39 +44,25 @@ func Transact(ctx context.Context, r Repository, partition string, fn func(tx *T
 // A Tx is one run of a [Transact] function. It sees its own writes, which have
 // no Version until they are committed. It is safe for concurrent use.
 type Tx struct {
-	mu      sync.Mutex
-	call    *call
-	now     driver.Micros // set before the function runs
-	expiry  expiry        // for writes that give none
-	entries map[string]*txEntry
-	order   []*txEntry
-	replay  *replay // in a repeated call, where reads come from
-	broken  error   // a failure that dooms this run, whatever the function makes of it
+	repo      *repository
+	partition string
+	expiry    row.Expiry // for writes that give none
+
+	mu     sync.Mutex
+	run    *commit.Tx
+	broken error // a failure that dooms this run, whatever the function makes of it
 }
 
-// A txEntry is a record that a Tx has named.
-type txEntry struct {
-	id      string
-	row     *driver.Row // nil until it is read
-	first   Record      // the row as it was read
-	seen    bool        // the function depends on the row
-	effect  effect
-	doc     document
-	expires driver.Micros
-}
-
-func (e *txEntry) written() bool { return e.effect != checks }
-
-var errTxOver = invalidf("the Tx is used after its function has returned")
+var errTxOver = errs.Invalidf("the Tx is used after its function has returned")
 
 // Get returns a record, or ErrNotFound.
 func (tx *Tx) Get(id string) (rec Record, err error) {
-	err = tx.do(OpGet, id, func(e *txEntry) error {
-		found, err := tx.current(e)
-		if err == nil && found.Value == nil {
-			return failure(ErrNotFound, nil)
+	err = tx.do(OpGet, id, func(key driver.Key) error {
+		current, err := tx.existing(key)
+		if err == nil {
+			rec = recordOf(&current)
+			rec.Value = bytes.Clone(rec.Value)
 		}
-		rec = found
 		return err
 	})
 	return rec, err
@@ -87,7 +71,7 @@ func (tx *Tx) Get(id string) (rec Record, err error) {
 // GetMany returns the records found, in the order asked, with one request.
 func (tx *Tx) GetMany(ids ...string) (found []Record, err error) {
 	if err := tx.prefetch(ids); err != nil {
-		return nil, describe(err, OpGetMany, tx.call.Key)
+		return nil, err
 	}
 	for _, id := range ids {
 		if rec, err := tx.Get(id); err == nil {
@@ -101,164 +85,104 @@ func (tx *Tx) GetMany(ids ...string) (found []Record, err error) {
 
 // Create stores a new record, or returns ErrExists.
 func (tx *Tx) Create(id string, value []byte, opts ...WriteOption) error {
-	return tx.do(OpCreate, id, func(e *txEntry) error {
-		current, err := tx.current(e)
+	return tx.do(OpCreate, id, func(key driver.Key) error {
+		current, err := tx.run.Get(key)
 		if err != nil {
 			return err
 		}
 		if current.Value != nil {
-			return failure(ErrExists, nil)
+			return errs.New(ErrExists, nil)
 		}
-		return tx.store(e, value, opts, 0)
+		return tx.store(key, value, opts, 0)
 	})
 }
 
 // Replace overwrites a record and keeps its expiry, or returns ErrNotFound.
 func (tx *Tx) Replace(id string, value []byte, opts ...WriteOption) error {
-	return tx.do(OpReplace, id, func(e *txEntry) error {
-		current, err := tx.current(e)
+	return tx.do(OpReplace, id, func(key driver.Key) error {
+		current, err := tx.existing(key)
 		if err != nil {
 			return err
 		}
-		if current.Value == nil {
-			return failure(ErrNotFound, nil)
-		}
-		return tx.store(e, value, opts, driver.MicrosOf(current.ExpiresAt))
+		return tx.store(key, value, opts, current.ExpiresAt)
 	})
 }
 
 // Put stores a record, whatever is there, and sets its expiry anew.
 func (tx *Tx) Put(id string, value []byte, opts ...WriteOption) error {
-	return tx.do(OpPut, id, func(e *txEntry) error { return tx.store(e, value, opts, 0) })
+	return tx.do(OpPut, id, func(key driver.Key) error { return tx.store(key, value, opts, 0) })
 }
 
 // Delete removes whatever is there, or nothing.
 func (tx *Tx) Delete(id string) error {
-	return tx.do(OpDelete, id, func(e *txEntry) error {
-		e.effect, e.doc, e.expires = deletes, document{}, 0
-		return nil
-	})
+	return tx.do(OpDelete, id, func(key driver.Key) error { return tx.run.Set(key, row.Change{Effect: row.Delete}) })
 }
 
 // Partition returns the partition that the transaction works in.
-func (tx *Tx) Partition() string { return tx.call.Key.Partition }
+func (tx *Tx) Partition() string { return tx.partition }
 
 // Now returns the time at which this run of the function began, by the repository's
 // clock, in UTC and to the microsecond. In a repeat under an [IdempotencyKey] it
 // returns what it did in the run that was committed, so it is safe to put in an ID.
-func (tx *Tx) Now() time.Time { return tx.now.Time() }
+func (tx *Tx) Now() time.Time { return tx.run.Now().Time() }
 
 // do runs one step. Any failure but an answer about the record dooms the run,
 // so that a function which ignores it cannot commit half of its work.
-func (tx *Tx) do(op Operation, id string, step func(*txEntry) error) error {
+func (tx *Tx) do(op Operation, id string, step func(driver.Key) error) error {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
-	e, err := tx.entry(id)
+	key := Key{tx.partition, id}
+	err := cmp.Or(tx.broken, row.ValidateName("ID", id))
 	if err == nil {
-		err = step(e)
+		err = step(tx.repo.storedKey(key))
 	}
-	err = describe(err, op, Key{tx.Partition(), id})
-	if err != nil && tx.broken == nil && !errors.Is(err, ErrNotFound) && !errors.Is(err, ErrExists) {
+	err = describe(err, op, key)
+	if tx.broken == nil && !errors.Is(err, ErrNotFound) && !errors.Is(err, ErrExists) {
 		tx.broken = err
 	}
 	return err
 }
 
-func (tx *Tx) entry(id string) (*txEntry, error) {
-	if tx.broken != nil {
-		return nil, tx.broken
+// end follows the function, which returned err, and ends the use of tx.
+func (tx *Tx) end(err error) error {
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	if err == nil {
+		err = tx.broken
 	}
-	if e, ok := tx.entries[id]; ok {
-		return e, nil
-	}
-	if err := validateName("ID", id, MaxKeyBytes); err != nil {
-		return nil, err
-	}
-	if len(tx.order) == MaxCommitOps {
-		return nil, tooLargef("the transaction names more than %d records", MaxCommitOps)
-	}
-	e := &txEntry{id: id}
-	tx.entries[id], tx.order = e, append(tx.order, e)
-	return e, nil
+	tx.broken = errTxOver
+	return err
 }
 
 func (tx *Tx) prefetch(ids []string) error {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
-	if tx.broken != nil {
-		return tx.broken
-	}
-	var wanted []*txEntry
-	for _, id := range ids {
-		e, err := tx.entry(id)
-		if err != nil {
+	keys := make([]driver.Key, len(ids))
+	for i := range keys {
+		if keys[i] = tx.repo.storedKey(Key{tx.partition, ids[i]}); row.ValidateKey(keys[i]) != nil {
 			return nil // the Get that follows reports it
 		}
-		if !e.written() && !slices.Contains(wanted, e) {
-			wanted = append(wanted, e)
-		}
 	}
-	tx.broken = tx.load(wanted)
-	return tx.broken
+	if tx.broken == nil {
+		tx.broken = tx.run.Prefetch(keys)
+	}
+	return describe(tx.broken, OpGetMany, Key{Partition: tx.partition})
 }
 
-// load reads the entries that have not been read.
-func (tx *Tx) load(entries []*txEntry) error {
-	entries = slices.DeleteFunc(slices.Clone(entries), func(e *txEntry) bool { return e.row != nil })
-	if len(entries) == 0 {
-		return nil
+func (tx *Tx) existing(key driver.Key) (driver.Row, error) {
+	current, err := tx.run.Get(key)
+	if err == nil && current.Value == nil {
+		err = errs.New(ErrNotFound, nil)
 	}
-	if tx.replay != nil {
-		return tx.recall(entries)
-	}
-	return tx.read(entries)
+	return current, err
 }
 
-func (tx *Tx) read(entries []*txEntry) error {
-	rows, err := tx.call.read(tx.keysOf(entries), false)
-	if err != nil {
+func (tx *Tx) store(key driver.Key, text []byte, opts []WriteOption, keptExpiry driver.Micros) error {
+	options, table := gatherPartOptions(opts), tx.repo.table
+	value, err := row.ParseValue(text, table.MaxValueBytes)
+	if err = cmp.Or(options.err, err); err != nil {
 		return err
 	}
-	now := tx.call.now()
-	for i, e := range entries {
-		e.row, e.first = &rows[i], recordOf(&rows[i], now)
-	}
-	return nil
-}
-
-func (tx *Tx) keysOf(entries []*txEntry) []driver.Key {
-	keys := make([]driver.Key, len(entries))
-	for i, e := range entries {
-		keys[i] = tx.call.storedKey(Key{tx.Partition(), e.id})
-	}
-	return keys
-}
-
-// current returns a record as the function should see it now. It has no Value if it is absent.
-func (tx *Tx) current(e *txEntry) (Record, error) {
-	if e.written() {
-		return Record{Key: Key{tx.Partition(), e.id}, Value: bytes.Clone(e.doc.text), ExpiresAt: e.expires.Time()}, nil
-	}
-	if err := tx.load([]*txEntry{e}); err != nil {
-		return Record{}, err
-	}
-	e.seen = true
-	rec := e.first
-	rec.Value = bytes.Clone(rec.Value)
-	return rec, nil
-}
-
-func (tx *Tx) store(e *txEntry, value []byte, opts []WriteOption, keptExpiry driver.Micros) error {
-	options := gatherPartOptions(opts)
-	if options.err != nil {
-		return options.err
-	}
-	doc, err := parseDocument(value, tx.call.maxValueBytes)
-	if err != nil {
-		return err
-	}
-	doc.text = bytes.Clone(doc.text)
-	e.effect, e.doc = stores, doc
-	e.expires = options.expiry.or(tx.expiry).deadline(tx.call.now(), keptExpiry)
-	return nil
+	value.Text = bytes.Clone(text)
+	return tx.run.Set(key, row.Change{Effect: row.Store, Value: value, ExpiresAt: options.expiry.Or(tx.expiry).Deadline(table.Now(), keptExpiry)})
 }

@@ -11,6 +11,6 @@ import "context"
 // lets no write succeed on the strength of a provisional row.
 type DurableReader interface {
 	// ReadDurable is Read, but returns only once the standby of the server that
-	// answered has the rows. None of them is Provisional.
+	// answered has the rows.
 	ReadDurable(ctx context.Context, keys []Key) ([]Row, error)
 }

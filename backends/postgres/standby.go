@@ -40,13 +40,7 @@ func (s *store) ReadDurable(ctx context.Context, keys []driver.Key) ([]driver.Ro
 			statement: s.sql.awaitStandby, args: arraysOf(keys, positions(len(keys)), keyTypes, (*args).key),
 		})
 	})
-	if err != nil {
-		return nil, err
-	}
-	for i := range rows {
-		rows[i].Provisional = false
-	}
-	return rows, nil
+	return rows, err
 }
 
 // warnsDuring reports whether the server sends a notice while receive runs. pgx

@@ -1,6 +1,8 @@
 package project
 
 import (
+	"cmp"
+	"io/fs"
 	"os/exec"
 	"slices"
 	"strings"
@@ -60,5 +62,45 @@ func TestImportsPointOneWay(t *testing.T) {
 	}
 	if links(linked(t, "/conformance"), module+"/backends/") {
 		t.Error("conformance links a backend")
+	}
+}
+
+// layers are the packages of the core, from the top down. docs/architecture.md describes them.
+var layers = []string{
+	"", "/internal/config", "/internal/listing", "/internal/hotkey", "/internal/sqltx", "/internal/commit", "/internal/sweep",
+	"/internal/settle", "/internal/request", "/internal/batch", "/internal/row", "/internal/errs", "/driver", "/retry",
+}
+
+func TestALayerLinksOnlyThoseBelowItAndNoBackend(t *testing.T) {
+	manual, err := fs.ReadFile(root, "docs/architecture.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i, layer := range layers {
+		deps := linked(t, layer)
+		for _, above := range layers[:i] {
+			if slices.Contains(deps, module+above) {
+				t.Errorf("versa%s links versa%s", layer, above)
+			}
+		}
+		if links(deps, module+"/backends/") {
+			t.Errorf("versa%s links a backend", layer)
+		}
+		if name := "`" + cmp.Or(strings.TrimPrefix(layer, "/"), "versa") + "`"; !strings.Contains(string(manual), name) {
+			t.Errorf("the manual does not describe %s", name)
+		}
+	}
+}
+
+// A backend only translates, so it has no use for the layers that hold the rules.
+func TestNoBackendImportsALayerOfTheCore(t *testing.T) {
+	out, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{join .Imports " "}}`, module+"/backends/...").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, layer := range layers[1:slices.Index(layers, "/internal/errs")] {
+		if slices.Contains(strings.Fields(string(out)), module+layer) {
+			t.Errorf("a backend imports versa%s", layer)
+		}
 	}
 }

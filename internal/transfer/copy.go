@@ -6,6 +6,7 @@ import (
 
 	"github.com/versa-store/versa"
 	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/row"
 )
 
 // CopyOptions govern a [Copy].
@@ -82,7 +83,7 @@ func (c *copier) admit(page []driver.Row) []item {
 	for _, row := range page {
 		row.Key = c.to.place(row.Key)
 		c.ledger.meet(row.Key)
-		if err := c.to.AdmitRow(&row); err != nil {
+		if err := c.to.admit(&row); err != nil {
 			c.tally.add(item{want: row, fate: reported, reason: "not copied: " + err.Error()})
 		} else {
 			items = append(items, item{want: row})
@@ -91,7 +92,7 @@ func (c *copier) admit(page []driver.Row) []item {
 	return items
 }
 
-func (c *copier) planWrite(it *item, have *driver.Row) (*driver.Swap, error) {
+func (c *copier) planWrite(it *item, have *driver.Row) (*row.Mutation, error) {
 	if it.noted = false; have.Version == it.want.Version && sameValue(have.Value, it.want.Value) {
 		it.fate, it.noted = unchanged, c.source.wrote(have)
 		return nil, nil
@@ -101,7 +102,7 @@ func (c *copier) planWrite(it *item, have *driver.Row) (*driver.Swap, error) {
 		return nil, nil
 	}
 	it.fate, it.noted = written, true
-	return c.swapFor(have, &it.want)
+	return c.mutationFor(have, &it.want)
 }
 
 // objection says why a row of the target is not the copy's to overwrite, if it is not.
@@ -149,7 +150,7 @@ func (c *copier) straysIn(ctx context.Context, page []driver.Row) ([]driver.Row,
 	return c.to.counterparts(ctx, strays)
 }
 
-func (c *copier) planDelete(it *item, have *driver.Row) (*driver.Swap, error) {
+func (c *copier) planDelete(it *item, have *driver.Row) (*row.Mutation, error) {
 	switch {
 	case !have.Live(now()):
 		it.fate = ignored
@@ -159,15 +160,17 @@ func (c *copier) planDelete(it *item, have *driver.Row) (*driver.Swap, error) {
 		return nil, nil
 	}
 	it.fate = deleted
-	return c.swapFor(have, &it.want)
+	return c.mutationFor(have, &it.want)
 }
 
-func (c *copier) swapFor(have, want *driver.Row) (*driver.Swap, error) {
+func (c *copier) mutationFor(have, want *driver.Row) (*row.Mutation, error) {
 	if c.DryRun {
 		return nil, nil
 	}
 	c.source.unmark(have)
-	swap, err := c.to.SwapFor(have, want)
-	c.source.mark(&swap)
-	return &swap, err
+	mutation, err := c.to.transplant(have, want)
+	if err == nil {
+		c.source.mark(mutation)
+	}
+	return mutation, err
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/versa-store/versa"
 	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/row"
 )
 
 // ImportOptions govern an [Import].
@@ -44,7 +45,7 @@ func Import(ctx context.Context, repo versa.Repository, text io.Reader, o Import
 		workers.Go(func() error { return im.store(ctx, l.pages) })
 	}
 	// The factor is for indentation, which is not stored.
-	readErr := im.read(ctx, newSplitter(text, 2*t.ValueLimit()+headingBytes))
+	readErr := im.read(ctx, newSplitter(text, 2*ValueLimit(repo)+headingBytes))
 	for _, l := range im.lanes {
 		readErr = cmp.Or(l.flush(ctx), readErr)
 		close(l.pages)
@@ -89,7 +90,7 @@ func (im *importer) rowOf(text []byte) (row driver.Row, err error) {
 		row, err = parseLine(object)
 	}
 	if err == nil {
-		err = im.table.AdmitRow(&row)
+		err = im.table.admit(&row)
 	}
 	return row, err
 }
@@ -124,7 +125,7 @@ func (im *importer) store(ctx context.Context, pages <-chan []item) error {
 	return nil
 }
 
-func (im *importer) plan(it *item, have *driver.Row) (*driver.Swap, error) {
+func (im *importer) plan(it *item, have *driver.Row) (*row.Mutation, error) {
 	want := it.want
 	switch live := have.Live(now()); {
 	case live && holds(have, &want):
@@ -140,8 +141,7 @@ func (im *importer) plan(it *item, have *driver.Row) (*driver.Swap, error) {
 		want.Version, want.UpdatedAt = "", 0 // the line's version may have named another value here
 	}
 	it.fate = written
-	swap, err := im.table.SwapFor(have, &want)
-	return &swap, err
+	return im.table.transplant(have, &want)
 }
 
 // holds reports whether a row has a line's value and expiry, under whatever version.

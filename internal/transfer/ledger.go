@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/row"
 )
 
 // The ledger is the rows of kind Note in this partition of the default
@@ -166,9 +167,9 @@ func (l *ledger) write(ctx context.Context, entries []byte) error {
 	}
 	value, _ := json.Marshal(entries) // bytes always encode
 	key := driver.Key{Partition: ledgerPartition, Kind: driver.Note, ID: fmt.Sprintf("%012d %s", l.notes.Add(1), rand.Text())}
-	swap, err := l.target.SwapFor(&driver.Row{Key: key}, &driver.Row{Value: value, Irregular: true})
+	note, err := l.target.transplant(&driver.Row{Key: key}, &driver.Row{Value: value, Irregular: true})
 	if err == nil {
-		_, err = l.target.WriteRows(ctx, []driver.Swap{swap})
+		_, err = l.target.writeRows(ctx, []row.Mutation{*note})
 	}
 	return err
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/row"
 )
 
 // A source is a name for the table that rows are copied from. It keeps a copy
@@ -47,13 +48,13 @@ func (s source) wrote(row *driver.Row) bool {
 // fullList is the size of a list of a trail that can take no more ids.
 const fullList = driver.MaxTrailIDs * driver.WriteIDSize
 
-// mark adds the mark to a swap that sets the whole trail.
-func (s source) mark(swap *driver.Swap) {
-	switch trail := &swap.Row.Trail; {
-	case swap.Expect == "":
-		trail.Origin = s.markOf(&swap.Row)
+// mark adds the mark to a mutation of a row that was read.
+func (s source) mark(m *row.Mutation) {
+	switch trail := &m.After.Trail; {
+	case m.Before.Version == "":
+		trail.Origin = s.markOf(&m.After)
 	case len(trail.Old) < fullList:
-		trail.Old = slices.Concat(trail.Old, s.markOf(&swap.Row))
+		trail.Old = slices.Concat(trail.Old, s.markOf(&m.After))
 	}
 }
 

@@ -5,19 +5,20 @@ import (
 	"iter"
 
 	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/row"
 )
 
 // maxRounds is how often a row is tried that someone else keeps changing.
 const maxRounds = 10
 
 // A planner decides what to do about an item, given the table's row. It returns
-// the swap to send and sets the fate that follows from it, or only sets the fate.
-type planner func(it *item, have *driver.Row) (*driver.Swap, error)
+// the mutation to send and sets the fate that follows from it, or only sets the fate.
+type planner func(it *item, have *driver.Row) (*row.Mutation, error)
 
 // reconcile writes what plan asks for. The items' keys must be distinct. With
 // blind set, it first supposes that the table has none of them.
 //
-// Every swap is conditional, so a resent one applies once at most. After a
+// Every mutation is conditional, so a resent one applies once at most. After a
 // refusal the row is read and planned for again; if it then needs no change, an
 // attempt whose reply was lost has changed it.
 func (t table) reconcile(ctx context.Context, items []item, blind bool, plan planner) error {
@@ -30,11 +31,11 @@ func (t table) reconcile(ctx context.Context, items []item, blind bool, plan pla
 		if err != nil {
 			return err
 		}
-		swaps, senders, err := planAll(pending, rows, plan)
+		mutations, senders, err := planAll(pending, rows, plan)
 		if err != nil {
 			return err
 		}
-		if pending, err = t.send(ctx, swaps, senders); err != nil {
+		if pending, err = t.send(ctx, mutations, senders); err != nil {
 			return err
 		}
 	}
@@ -51,7 +52,7 @@ func (t table) rowsOf(ctx context.Context, items []*item, blind bool) ([]driver.
 		keys[i] = it.want.Key
 	}
 	if !blind {
-		return t.ReadDurableRows(ctx, keys)
+		return t.readRows(ctx, keys, true)
 	}
 	rows := make([]driver.Row, len(items))
 	for i := range rows {
@@ -60,26 +61,26 @@ func (t table) rowsOf(ctx context.Context, items []*item, blind bool) ([]driver.
 	return rows, nil
 }
 
-func planAll(items []*item, rows []driver.Row, plan planner) (swaps []driver.Swap, senders []*item, err error) {
+func planAll(items []*item, rows []driver.Row, plan planner) (mutations []row.Mutation, senders []*item, err error) {
 	for i, it := range items {
 		attempted := it.fate
-		swap, err := plan(it, &rows[i])
+		mutation, err := plan(it, &rows[i])
 		switch {
 		case err != nil:
 			return nil, nil, err
-		case swap != nil:
-			swaps, senders = append(swaps, *swap), append(senders, it)
+		case mutation != nil:
+			mutations, senders = append(mutations, *mutation), append(senders, it)
 		case attempted != ignored && it.fate != reported:
 			it.fate = attempted
 		}
 	}
-	return swaps, senders, nil
+	return mutations, senders, nil
 }
 
-// send returns the senders whose swaps were refused.
-func (t table) send(ctx context.Context, swaps []driver.Swap, senders []*item) (refused []*item, err error) {
-	for start, batch := range batches(swaps) {
-		results, err := t.WriteRows(ctx, batch)
+// send returns the senders whose mutations were refused.
+func (t table) send(ctx context.Context, mutations []row.Mutation, senders []*item) (refused []*item, err error) {
+	for start, batch := range batches(mutations) {
+		results, err := t.writeRows(ctx, batch)
 		if err != nil {
 			return nil, err
 		}
@@ -92,17 +93,17 @@ func (t table) send(ctx context.Context, swaps []driver.Swap, senders []*item) (
 	return refused, nil
 }
 
-// batches yields runs of swaps that fit one request, and where each starts.
-func batches(swaps []driver.Swap) iter.Seq2[int, []driver.Swap] {
-	return func(yield func(int, []driver.Swap) bool) {
-		for start, end := 0, 0; start < len(swaps); start = end {
-			size := len(swaps[start].Row.Value)
-			for end = start + 1; end < min(len(swaps), start+driver.MaxMergedSwaps); end++ {
-				if size += len(swaps[end].Row.Value); size > driver.MaxMergedBytes {
+// batches yields runs of mutations that fit one request, and where each starts.
+func batches(mutations []row.Mutation) iter.Seq2[int, []row.Mutation] {
+	return func(yield func(int, []row.Mutation) bool) {
+		for start, end := 0, 0; start < len(mutations); start = end {
+			size := len(mutations[start].After.Value)
+			for end = start + 1; end < min(len(mutations), start+driver.MaxMergedSwaps); end++ {
+				if size += len(mutations[end].After.Value); size > driver.MaxMergedBytes {
 					break
 				}
 			}
-			if !yield(start, swaps[start:end]) {
+			if !yield(start, mutations[start:end]) {
 				return
 			}
 		}

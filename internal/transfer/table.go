@@ -22,20 +22,9 @@ const (
 	sampleRows = 100  // how many CheckTable looks at
 )
 
-// core is what the root package lends, in its transfer.go.
-type core interface {
-	ValueLimit() int
-	ReadRows(ctx context.Context, keys []driver.Key) ([]driver.Row, error)
-	ReadDurableRows(ctx context.Context, keys []driver.Key) ([]driver.Row, error)
-	ScanRows(ctx context.Context, within driver.Range) ([]driver.Row, string, error)
-	WriteRows(ctx context.Context, swaps []driver.Swap) ([]driver.Result, error)
-	AdmitRow(row *driver.Row) error
-	SwapFor(have, want *driver.Row) (driver.Swap, error)
-}
-
 // ValueLimit returns the most bytes that a value in repo may have.
 // Here as in the whole package, a repository must come straight from [versa.Open].
-func ValueLimit(repo versa.Repository) int { return repo.(core).ValueLimit() }
+func ValueLimit(repo versa.Repository) int { return repo.(core).Table().MaxValueBytes }
 
 // A table is the rows of one namespace, or of all.
 type table struct {
@@ -68,7 +57,7 @@ func (t table) counterparts(ctx context.Context, rows []driver.Row) ([]driver.Ro
 	for i := range rows {
 		keys[i] = t.place(rows[i].Key)
 	}
-	return t.ReadRows(ctx, keys)
+	return t.readRows(ctx, keys, false)
 }
 
 // pages yields the live records, and then the live receipts. No page is empty.
@@ -83,7 +72,7 @@ func (t table) scan(ctx context.Context, within driver.Range, kinds ...driver.Ki
 		for _, within.Kind = range kinds {
 			for more := true; more; more = within.Token != "" {
 				within.Limit, within.LiveAt = pageRows, now()
-				rows, next, err := t.ScanRows(ctx, within)
+				rows, next, err := t.scanRows(ctx, within)
 				if err != nil {
 					yield(nil, err)
 					return
@@ -122,7 +111,7 @@ func (t table) isEmpty(ctx context.Context) (bool, error) {
 func CheckTable(ctx context.Context, repo versa.Repository) error {
 	t, err := tableOf(repo)
 	if err == nil {
-		_, _, err = t.ScanRows(ctx, driver.Range{Namespace: t.namespace, AllNamespaces: t.namespace == "", AllPartitions: true, Limit: sampleRows})
+		_, _, err = t.scanRows(ctx, driver.Range{Namespace: t.namespace, AllNamespaces: t.namespace == "", AllPartitions: true, Limit: sampleRows})
 	}
 	if errors.Is(err, versa.ErrDenied) {
 		return nil

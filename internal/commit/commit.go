@@ -1,0 +1,195 @@
+// Package commit is the one path that every write takes.
+//
+// A write is played in rounds. Each round reads what it needs and makes a [Plan]: a
+// list of mutations, each from the exact state that was read. [Writer.Apply] adds
+// the rows that follow from the plan, such as the receipt of an idempotency key, and
+// has package settle deliver them all as one commit. If another writer got in first
+// the commit is refused, and the next round plans again from what is there now.
+//
+// Three planners share that path: ops.go for operations that are known beforehand,
+// update.go for a function of one record, and tx.go for a function of several.
+//
+// A round may also end without writing, with an error or because nothing needs to
+// change. Then no commit vouches for what it read, and confirm.go does that instead.
+package commit
+
+import (
+	"errors"
+	"time"
+
+	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/errs"
+	"github.com/versa-store/versa/internal/request"
+	"github.com/versa-store/versa/internal/row"
+	"github.com/versa-store/versa/internal/settle"
+	"github.com/versa-store/versa/internal/sweep"
+)
+
+// The limits of one commit. Package versa exports and documents them.
+const (
+	MaxKeys  = 99 // the hundredth row is its receipt
+	MaxBytes = 1 << 20
+)
+
+// A Table is what all writers of one table share.
+type Table struct {
+	Rows           *row.Builder
+	Sweeps         *sweep.Schedule
+	Now            func() time.Time
+	MaxValueBytes  int
+	IdempotencyTTL time.Duration
+	ReadsMayLag    bool // see [driver.Limits]
+	InTx           bool // it is seen from inside an SQL transaction
+}
+
+// CheckSize refuses a commit whose values come to so many bytes, if that is too many.
+func (t *Table) CheckSize(bytes int) error {
+	if limit := max(MaxBytes, t.MaxValueBytes); bytes > limit {
+		return errs.TooLargef("the values come to at least %d bytes, and the limit for one commit is %d", bytes, limit)
+	}
+	return nil
+}
+
+// A Writer makes the write of one call. It is not safe for concurrent use.
+type Writer struct {
+	Table *Table
+	Call  *request.Call
+	// Receipt is the key of the call's receipt. Its ID is the idempotency key, and empty without one.
+	Receipt driver.Key
+
+	receipt   receipt
+	mode      request.Mode // of its reads
+	refusedBy []driver.Row // the rows that refused its last round, while they are fresh enough to plan from
+	lost      bool         // whether it has lost a round
+}
+
+// A Plan is what one round makes of the rows that it read.
+type Plan struct {
+	Mutations []row.Mutation // one for each key, checks included
+	Result    Result         // what the call returns if they are applied
+}
+
+// A Result is what a write returns, and so what its receipt keeps.
+type Result struct {
+	Versions []string   // of operations
+	Row      driver.Row // of an update; it has no Value if there is no record afterwards
+	KeepText bool       // the caller gets the Value of Row, and not only its version
+
+	tx *txRecord
+}
+
+// A round that returns one of these wrote nothing, and is to be played again. No call returns them.
+var (
+	ErrLostRace      = errors.New("lost a race")
+	ErrLostAndPaused = errors.New("lost a race, and has paused since")
+)
+
+// Contend plays rounds until one does not lose its race, or the contention timeout ends.
+func (w *Writer) Contend(round func() error) error {
+	for {
+		start := time.Now()
+		err := round()
+		if err != ErrLostRace && err != ErrLostAndPaused { //nolint:errorlint // What wraps them is a caller's.
+			return err
+		}
+		immediate, err := w.Call.LostRace(time.Since(start), err == ErrLostAndPaused) //nolint:errorlint // Likewise.
+		if err != nil {
+			return err
+		}
+		if w.lost = true; !immediate {
+			w.refusedBy = nil
+		}
+	}
+}
+
+// Apply commits a plan with the rows that follow from it, exactly once, or returns ErrLostRace.
+func (w *Writer) Apply(p Plan) error {
+	swaps, err := w.derive(p)
+	if err != nil {
+		return err
+	}
+	return w.deliver(swaps)
+}
+
+// derive returns the swaps of a plan's mutations, and of the rows that follow from
+// them. Every write passes here, so this is where a new kind of derived row belongs.
+func (w *Writer) derive(p Plan) ([]driver.Swap, error) {
+	swaps := swapsOf(p.Mutations)
+	if w.Idempotent() {
+		receipt, err := w.planReceipt(p.Result)
+		if err != nil {
+			return nil, err
+		}
+		swaps = append(swaps, receipt.Swap())
+	}
+	return swaps, nil
+}
+
+func swapsOf(mutations []row.Mutation) []driver.Swap {
+	swaps := make([]driver.Swap, len(mutations))
+	for i := range mutations {
+		swaps[i] = mutations[i].Swap()
+	}
+	return swaps
+}
+
+func (w *Writer) deliver(swaps []driver.Swap) error {
+	if err := w.Call.Enter(); err != nil {
+		return err
+	}
+	defer w.Call.Leave()
+	settler := settle.Settler{Rows: w.Table.Rows, Now: w.Table.Now, InTx: w.Table.InTx}
+	outcome, err := settler.Deliver(w.Call, swaps)
+	if err != nil {
+		return err
+	}
+	if outcome.Settled {
+		w.Call.CountSettled()
+	}
+	if outcome.RefusedBy != nil {
+		w.refusedBy = w.takeReceipt(outcome.RefusedBy)
+		return ErrLostRace
+	}
+	w.Table.Sweeps.AfterWrite(w.Call, swaps)
+	return nil
+}
+
+// ApplyEach applies each mutation by itself, for tools that move many rows and
+// then compare them. It settles nothing: one may be refused by an earlier attempt
+// of its own, and after an error any may have applied. See [request.Call.WriteEach].
+func (w *Writer) ApplyEach(mutations []row.Mutation) ([]driver.Result, error) {
+	swaps, err := w.derive(Plan{Mutations: mutations})
+	if err != nil {
+		return nil, err
+	}
+	results, err := w.Call.WriteEach(swaps)
+	if err == nil && w.Call.Enter() == nil {
+		defer w.Call.Leave()
+		w.Table.Sweeps.AfterWrite(w.Call, swaps)
+	}
+	return results, err
+}
+
+// read returns the rows of a round's keys: those that have just refused the round
+// before, or else a fresh read. It learns the state of the call's receipt too.
+func (w *Writer) read(keys []driver.Key) (rows []driver.Row, fromRefusal bool, err error) {
+	if rows, w.refusedBy = w.refusedBy, nil; rows != nil {
+		return rows, true, nil
+	}
+	if w.Idempotent() {
+		keys = append(keys[:len(keys):len(keys)], w.Receipt)
+	}
+	rows, err = w.Call.Read(keys, w.mode)
+	return w.takeReceipt(rows), false, err
+}
+
+// ForgetRefusal has the next round read anew, after a wait in which the rows that refused the last have gone stale.
+func (w *Writer) ForgetRefusal() { w.refusedBy = nil }
+
+// countLoss counts a lost race as a conflict, and passes err on.
+func (w *Writer) countLoss(err error) error {
+	if errors.Is(err, ErrLostRace) {
+		w.Call.CountConflict()
+	}
+	return err
+}

@@ -1,0 +1,65 @@
+package commit
+
+import (
+	"errors"
+
+	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/errs"
+	"github.com/versa-store/versa/internal/request"
+	"github.com/versa-store/versa/internal/row"
+)
+
+// NeedsConfirming reports whether a round that saw rows, and ends in err without
+// writing, must do more before its caller is told. Then it must not be combined with others.
+func (t *Table) NeedsConfirming(seen []driver.Row, err error) bool {
+	return t.mayRestOnStaleRead(err) || (err == nil && row.AnyProvisional(seen))
+}
+
+// mayRestOnStaleRead reports a function's conflict that may be due only to a replica that lags.
+func (t *Table) mayRestOnStaleRead(err error) bool {
+	return t.ReadsMayLag && errors.Is(err, errs.ErrConflict)
+}
+
+// confirm returns nil if a round that saw rows may end in result without writing, or
+// ErrLostRace if it must be played again. piecemeal says that it read them at several moments.
+func (w *Writer) confirm(seen []driver.Row, piecemeal bool, result error) error {
+	switch {
+	case len(seen) == 0:
+		return nil
+	case w.Table.mayRestOnStaleRead(result):
+		return w.checkOnPrimary(seen)
+	case result == nil && row.AnyProvisional(seen):
+		// A failover could take back what made the write needless. All later reads are
+		// durable too, so that a record which keeps changing cannot starve the call.
+		w.mode |= request.Durable
+		return w.reread(seen)
+	case piecemeal:
+		return w.reread(seen)
+	}
+	return nil
+}
+
+// reread returns ErrLostRace if a row has changed. Versions never come back, so if none has, they all held at one moment.
+func (w *Writer) reread(seen []driver.Row) error {
+	rows, err := w.Call.Read(row.Keys(seen), w.mode)
+	if err != nil {
+		return err
+	}
+	for i := range seen {
+		if rows[i].Version != seen[i].Version {
+			return w.countLoss(ErrLostRace)
+		}
+	}
+	return nil
+}
+
+// checkOnPrimary sends checks, since only a write is sure to reach the primary. It leaves no receipt.
+func (w *Writer) checkOnPrimary(seen []driver.Row) (err error) {
+	checks, now := make([]row.Mutation, len(seen)), w.Table.Now()
+	for i := range seen {
+		if checks[i], err = w.Table.Rows.Mutate(row.StateOf(&seen[i]), row.Change{Effect: row.Check}, now); err != nil {
+			return err
+		}
+	}
+	return w.deliver(swapsOf(checks))
+}

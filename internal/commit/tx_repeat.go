@@ -1,0 +1,95 @@
+package commit
+
+import (
+	"errors"
+
+	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/errs"
+	"github.com/versa-store/versa/internal/row"
+)
+
+// What a transaction does is known only by running its function. So to tell a true
+// repeat from the reuse of an idempotency key, we run the function again and compare.
+// The records have changed since, and the function can be expected to do the same only
+// on the values that it first saw. The receipt keeps those.
+
+// maxKeptBytes bounds the values that a transaction's receipt keeps.
+const maxKeptBytes = 64 << 10
+
+// A txRecord is what a receipt keeps of a transaction.
+type txRecord struct {
+	accesses map[string]txAccess // by the digest of each ID
+	now      driver.Micros
+}
+
+// A txAccess has a Version if the function saw a live record, and its Value if there was room.
+type txAccess struct {
+	Effect    row.Effect    `json:"effect,omitempty"`
+	Value     []byte        `json:"value,omitempty"`
+	Version   string        `json:"version,omitempty"`
+	UpdatedAt driver.Micros `json:"updatedAt,omitempty"`
+	ExpiresAt driver.Micros `json:"expiresAt,omitempty"`
+}
+
+func (tx *Tx) record() *txRecord {
+	record, room := &txRecord{map[string]txAccess{}, tx.now}, maxKeptBytes
+	for _, k := range tx.keys {
+		access := txAccess{Effect: k.change.Effect}
+		if k.seen {
+			access.Version, access.UpdatedAt, access.ExpiresAt = k.record.Version, k.record.UpdatedAt, k.record.ExpiresAt
+			if len(k.record.Value) <= room {
+				access.Value, room = k.record.Value, room-len(k.record.Value)
+			}
+		}
+		record.accesses[row.Digest(k.key.ID)] = access
+	}
+	return record
+}
+
+// A repeat is a run of the function on the values that the first call saw.
+type repeat struct {
+	first    *txRecord
+	diverged bool  // it had to be given a value that has changed since
+	err      error // why a value could not be read
+}
+
+var errOtherRecords = errs.New(errs.ErrKeyReused,
+	errors.New("a function names the same records again only if its IDs hold nothing random, and no time but Tx.Now"))
+
+// checkRepeat returns nil if fn repeats the call that left the receipt. A repeat names
+// only the same records, and if it runs to its end on the same values, does the same to each.
+func (tx *Tx) checkRepeat(fn func(*Tx) error) error {
+	first, err := tx.writer.firstResult()
+	if err != nil {
+		return err
+	}
+	tx.repeat, tx.now = &repeat{first: first.tx}, first.tx.now
+	exact := fn(tx) == nil && !tx.repeat.diverged
+	for _, k := range tx.keys {
+		if access, named := first.tx.accesses[row.Digest(k.key.ID)]; !named || (exact && access.Effect != k.change.Effect) {
+			return errOtherRecords
+		}
+	}
+	if exact && len(tx.keys) != len(first.tx.accesses) {
+		return errOtherRecords
+	}
+	return tx.repeat.err
+}
+
+// recall gives keys the values that the first call saw or, where the receipt had no room, today's.
+func (tx *Tx) recall(keys []*txKey) error {
+	r := tx.repeat
+	for _, k := range keys {
+		a := r.first.accesses[row.Digest(k.key.ID)]
+		if a.Value != nil || a.Version == "" {
+			k.record = driver.Row{Key: k.key, Value: a.Value, Version: a.Version, UpdatedAt: a.UpdatedAt, ExpiresAt: a.ExpiresAt}
+			k.stored = &k.record
+			continue
+		}
+		if r.err = tx.read([]*txKey{k}); r.err != nil {
+			return r.err
+		}
+		r.diverged = r.diverged || k.record.Version != a.Version
+	}
+	return nil
+}

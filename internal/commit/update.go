@@ -1,0 +1,94 @@
+package commit
+
+import (
+	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/row"
+)
+
+// An Update is a write of one record that applies to whatever is there.
+type Update struct {
+	Key driver.Key
+	// Func decides from the current record, which has no Value if it is absent. It must not change that.
+	Func   func(current *driver.Row) Decision
+	Fixed  Decision // if there is no Func
+	Expiry row.Expiry
+}
+
+// A Decision is what an [Update] makes of one record. [row.Check] leaves it as it is.
+type Decision struct {
+	Effect row.Effect
+	Value  row.Value
+	Err    error
+}
+
+// Decide runs the Update's function, if it has one.
+func (u *Update) Decide(current *driver.Row) Decision {
+	if u.Func == nil {
+		return u.Fixed
+	}
+	return u.Func(current)
+}
+
+// Update plays rounds of u until one succeeds, and returns the record afterwards.
+func (w *Writer) Update(u *Update) (result driver.Row, err error) {
+	effect := row.Store
+	if u.Func == nil {
+		effect = u.Fixed.Effect
+	}
+	w.identify(Op{Key: u.Key, Effect: effect})
+	err = w.Contend(func() (err error) {
+		result, err = w.TryUpdate(u)
+		return err
+	})
+	return result, err
+}
+
+// TryUpdate plays one round of u.
+func (w *Writer) TryUpdate(u *Update) (driver.Row, error) {
+	rows, fromRefusal, err := w.read([]driver.Key{u.Key})
+	if err != nil {
+		return driver.Row{}, err
+	}
+	if w.isRepeat() {
+		first, err := w.firstResult()
+		return first.Row, err
+	}
+	current := row.Visible(&rows[0], w.Table.Now())
+	decision := u.Decide(&current)
+	if decision.Err != nil {
+		if !fromRefusal { // which came from the primary
+			err = w.confirm(rows, false, decision.Err)
+		}
+		if err == nil {
+			err = w.unlessRepeat(decision.Err)
+		}
+		return driver.Row{}, err
+	}
+	mutation, after, err := w.Table.PlanUpdate(u, decision, &rows[0], &current)
+	switch {
+	case err != nil:
+		return driver.Row{}, err
+	case mutation.Effect == row.Check && !w.Idempotent():
+		return after, w.confirm(rows, false, nil)
+	}
+	return after, w.countLoss(w.Apply(Plan{[]row.Mutation{mutation}, Result{Row: after, KeepText: u.Func != nil}}))
+}
+
+// PlanUpdate returns the mutation of a stored row that carries out a decision about the
+// record current, and the record afterwards. It is a check if nothing need be written.
+func (t *Table) PlanUpdate(u *Update, d Decision, stored, current *driver.Row) (_ row.Mutation, after driver.Row, _ error) {
+	now := t.Now()
+	change := row.Change{Effect: d.Effect, Value: d.Value, ExpiresAt: u.Expiry.Deadline(now, current.ExpiresAt)}
+	// Where reads may lag, a record that seems absent may not be.
+	if d.Effect == row.Delete && current.Value == nil && !t.ReadsMayLag {
+		change.Effect = row.Check
+	}
+	mutation, err := t.Rows.Mutate(row.StateOf(stored), change, now)
+	switch change.Effect {
+	case row.Check:
+		after = *current
+	case row.Store:
+		after = mutation.After
+	}
+	return mutation, after, err
+}

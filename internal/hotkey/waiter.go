@@ -1,0 +1,101 @@
+package hotkey
+
+import (
+	"bytes"
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/batch"
+	"github.com/versa-store/versa/internal/commit"
+	"github.com/versa-store/versa/internal/errs"
+	"github.com/versa-store/versa/internal/request"
+)
+
+// A waiter is an update in a queue.
+type waiter struct {
+	op        string
+	update    commit.Update
+	joined    time.Time
+	returning bool // the queue went on without it once, and its function proved not to be slow
+
+	state   atomic.Int32
+	shared  atomic.Pointer[batch.SharedContext] // of the combination that it is in
+	turn    chan *driver.Row                    // asks the caller to run its function
+	decided chan commit.Decision                // carries the decision, or is closed when the caller has left
+	done    chan answer
+}
+
+// The states of a waiter.
+const (
+	waiting  int32 = iota
+	included       // its value is in a write that may be sent
+	gone
+)
+
+// An answer ends a waiter's stay in the queue.
+type answer struct {
+	row   driver.Row
+	err   error
+	tally request.Tally // its share of the failures and the cost
+	alone bool          // it has lost its place, and must go by itself
+	// allowance is set if the queue went on without its function. If that took
+	// longer than this, it has lost its place; otherwise it returns to the head.
+	allowance time.Duration
+}
+
+func newWaiter(op string, u *commit.Update, returning bool) *waiter {
+	w := &waiter{op: op, update: *u, joined: time.Now(), returning: returning, done: make(chan answer, 1)}
+	w.update.Fixed.Value.Text = bytes.Clone(u.Fixed.Value.Text) // a caller whose context has ended may reuse its buffer
+	if u.Func != nil {
+		w.turn, w.decided = make(chan *driver.Row, 1), make(chan commit.Decision, 1)
+	}
+	return w
+}
+
+// await is the caller's side: it runs the function when asked, and returns the answer.
+func (w *waiter) await(ctx context.Context) answer {
+	defer w.leave()
+	var took time.Duration
+	for {
+		select {
+		case current := <-w.turn:
+			start := time.Now()
+			w.decided <- w.update.Func(current)
+			took = time.Since(start)
+		case a := <-w.done:
+			a.alone = a.alone || (a.allowance > 0 && took >= a.allowance)
+			return a
+		case <-ctx.Done():
+			if w.state.Swap(gone) == included {
+				return answer{err: errs.New(errs.ErrOutcomeUnknown, ctx.Err())}
+			}
+			return answer{err: errs.New(nil, ctx.Err())}
+		}
+	}
+}
+
+// leave runs however the caller goes, by a panic too.
+func (w *waiter) leave() {
+	w.state.Store(gone)
+	if w.decided != nil {
+		close(w.decided)
+	}
+	w.leaveShared()
+}
+
+// enter makes waiters the callers of a shared context, which has counted them already.
+func enter(shared *batch.SharedContext, waiters []*waiter) {
+	for _, w := range waiters {
+		if w.shared.Store(shared); w.state.Load() == gone {
+			w.leaveShared()
+		}
+	}
+}
+
+func (w *waiter) leaveShared() {
+	if shared := w.shared.Swap(nil); shared != nil {
+		shared.Leave()
+	}
+}

@@ -1,0 +1,56 @@
+package request
+
+import (
+	"context"
+	"errors"
+	"math"
+
+	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/errs"
+	"github.com/versa-store/versa/retry"
+)
+
+// Scan returns the next rows of r, with retries, and leaves r as it was last sent.
+//
+// A step may fail because it is too much work. That cannot be told from the error:
+// the timeout may be ours, the server's or a proxy's. Sending it again unchanged would
+// fail too, and add to the work that the server may still be doing. So it is made lighter.
+func (c *Call) Scan(r *driver.Range) (rows []driver.Row, next string, err error) {
+	if c.scanLimit > 0 {
+		// It rises by a quarter with each step, so that a brief outage does not slow a long scan.
+		c.scanLimit = min(c.scanLimit+c.scanLimit/4+1, math.MaxInt32/2)
+		r.Limit = min(r.Limit, c.scanLimit)
+	}
+	err = c.Retry(0, func() (err error) {
+		rows, err = Do(c, Scan, c.backoff.Policy.AttemptTimeout, func(ctx context.Context) (rows []driver.Row, err error) {
+			rows, next, err = c.client.config.Store.Scan(ctx, *r)
+			return rows, err
+		})
+		// A server that names a time to wait, or is busy with a writer, finds no fault with the step.
+		if err != nil && retry.After(err) == 0 && !retry.IsContended(err) {
+			c.lighten(r)
+		}
+		return err
+	})
+	if errors.Is(err, driver.ErrBadToken) {
+		err = errs.New(errs.ErrInvalid, driver.ErrBadToken)
+	}
+	for i := 0; i < len(rows) && err == nil; i++ {
+		err = c.accept(&rows[i], rows[i].Key)
+	}
+	if err != nil {
+		return nil, "", err
+	}
+	c.Progressed()
+	return rows, next, nil
+}
+
+// lighten asks for a quarter of the rows, and leaves the filters to the core. A metered
+// store keeps them, since they save its charges and its tokens may depend on them.
+func (c *Call) lighten(r *driver.Range) {
+	r.Limit = max(1, r.Limit/4)
+	c.scanLimit = r.Limit
+	if !c.client.config.Limits.Metered {
+		r.Where, r.Phrase = nil, ""
+	}
+}

@@ -1,0 +1,115 @@
+package transfer
+
+import (
+	"cmp"
+	"context"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/versa-store/versa"
+	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/commit"
+	"github.com/versa-store/versa/internal/errs"
+	"github.com/versa-store/versa/internal/request"
+	"github.com/versa-store/versa/internal/row"
+)
+
+// core is how a repository lends its layers.
+type core interface {
+	Table() *commit.Table
+	Do(ctx context.Context, op versa.Operation, body func(*request.Call) error) error
+}
+
+const (
+	receiptAllowance = 4 << 10 // how much larger than a value a receipt may be
+	loneWrites       = 8       // how many writes that cannot share a request are in flight at once
+)
+
+// readRows reads any number of keys. A writer needs them durable, since it may leave a row as it is.
+func (t table) readRows(ctx context.Context, keys []driver.Key, durable bool) (rows []driver.Row, err error) {
+	err = t.Do(ctx, "read rows", func(c *request.Call) error {
+		if rows, err = c.Read(keys, 0); err == nil && durable && row.AnyProvisional(rows) {
+			rows, err = c.Read(keys, request.Durable)
+		}
+		return err
+	})
+	return rows, err
+}
+
+func (t table) scanRows(ctx context.Context, within driver.Range) (rows []driver.Row, next string, err error) {
+	err = t.Do(ctx, "scan rows", func(c *request.Call) error {
+		rows, next, err = c.Scan(&within)
+		return err
+	})
+	return rows, next, err
+}
+
+// writeRows is [commit.Writer.ApplyEach], and then applies those that were Busy one by one.
+func (t table) writeRows(ctx context.Context, mutations []row.Mutation) ([]driver.Result, error) {
+	results := make([]driver.Result, len(mutations))
+	apply := func(ctx context.Context, from, to int) error {
+		return t.Do(ctx, "write rows", func(c *request.Call) error {
+			answers, err := (&commit.Writer{Table: t.Table(), Call: c}).ApplyEach(mutations[from:to])
+			copy(results[from:to], answers)
+			return err
+		})
+	}
+	if err := apply(ctx, 0, len(mutations)); err != nil {
+		return nil, err
+	}
+	alone, ctx := errgroup.WithContext(ctx)
+	alone.SetLimit(loneWrites)
+	for i := range results {
+		if results[i].Outcome == driver.Busy {
+			alone.Go(func() error { return apply(ctx, i, i+1) })
+		}
+	}
+	return results, alone.Wait()
+}
+
+// transplant returns the mutation that puts want, which is admitted or has no value, in place of have.
+func (t table) transplant(have, want *driver.Row) (*row.Mutation, error) {
+	mutation, err := t.Table().Rows.Transplant(have, want, t.Table().Now())
+	if err != nil {
+		return nil, &versa.Error{Op: "write rows", Key: versa.Key{Partition: have.Key.Partition, ID: have.Key.ID}, Index: -1, Err: err}
+	}
+	return &mutation, nil
+}
+
+// admit returns why a live row from elsewhere breaks a rule or a limit, if it
+// does. It sets Irregular, and an expiry that only the version gives.
+func (t table) admit(r *driver.Row) error {
+	var namespaceErr error
+	if r.Key.Namespace != "" {
+		namespaceErr = row.ValidateNamespace(r.Key.Namespace)
+	}
+	return errs.CauseOf(cmp.Or(namespaceErr, row.ValidateKey(r.Key), admitValue(r, t.Table().MaxValueBytes), admitVersion(r)))
+}
+
+func admitValue(r *driver.Row, limit int) error {
+	if r.Key.Kind == driver.Receipt {
+		limit += receiptAllowance
+	}
+	if len(r.Value) > limit {
+		return errs.TooLargef("the value has %d bytes, and the limit is %d; max_value_bytes in the URL raises it where the backend holds more", len(r.Value), limit)
+	}
+	if r.Key.Kind == driver.Receipt {
+		r.Irregular = true
+		return commit.ValidateReceipt(r.Value, limit)
+	}
+	value, err := row.ParseValue(r.Value, limit)
+	r.Irregular = value.Irregular
+	return err
+}
+
+func admitVersion(r *driver.Row) error {
+	if r.Version == "" {
+		return nil
+	}
+	expiresAt, err := row.ExpiryOf(r.Version)
+	if err == nil && r.ExpiresAt != 0 && r.ExpiresAt != expiresAt {
+		return errs.Invalidf("the expiry is not the one that the version was written with; leave out the version to change it")
+	}
+	r.ExpiresAt = expiresAt
+	return err
+}

@@ -1,0 +1,63 @@
+package versa
+
+import (
+	"context"
+
+	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/batch"
+	"github.com/versa-store/versa/internal/errs"
+	"github.com/versa-store/versa/internal/request"
+	"github.com/versa-store/versa/internal/row"
+)
+
+func (r *repository) Get(ctx context.Context, key Key, opts ...ReadOption) (rec Record, err error) {
+	err = r.do(ctx, OpGet, key, func(c *request.Call) error {
+		stored := r.storedKey(key)
+		if err := row.ValidateKey(stored); err != nil {
+			return err
+		}
+		rows, err := c.Read([]driver.Key{stored}, readMode(opts))
+		if err != nil {
+			return err
+		}
+		if !rows[0].Live(driver.MicrosOf(r.table.Now())) {
+			r.table.Sweeps.NoteDead(&rows[0])
+			return errs.New(ErrNotFound, nil)
+		}
+		rec = recordOf(&rows[0])
+		return nil
+	})
+	return rec, err
+}
+
+func (r *repository) GetMany(ctx context.Context, keys []Key, opts ...ReadOption) (found []Record, err error) {
+	err = r.do(ctx, OpGetMany, Key{}, func(c *request.Call) (err error) {
+		found, err = r.getMany(c, keys, readMode(opts))
+		return err
+	})
+	return found, err
+}
+
+func (r *repository) getMany(c *request.Call, keys []Key, mode request.Mode) ([]Record, error) {
+	if len(keys) == 0 {
+		return nil, nil
+	}
+	stored := make([]driver.Key, len(keys))
+	for i, key := range keys {
+		stored[i] = r.storedKey(key)
+		if err := row.ValidateKey(stored[i]); err != nil {
+			return nil, errs.At(err, i, stored[i])
+		}
+	}
+	rows, err := batch.ReadOnce(stored, func(distinct []driver.Key) ([]driver.Row, error) { return c.Read(distinct, mode) })
+	if err != nil {
+		return nil, err
+	}
+	found, now := make([]Record, 0, len(keys)), driver.MicrosOf(r.table.Now())
+	for i := range rows {
+		if rows[i].Live(now) {
+			found = append(found, recordOf(&rows[i]))
+		}
+	}
+	return found, nil
+}
