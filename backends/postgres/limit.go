@@ -27,8 +27,14 @@ type serverLimit struct {
 }
 
 type refusal struct {
-	err error
-	at  time.Time
+	err  error
+	at   time.Time
+	open int32 // how many connections the pool had then
+}
+
+func openIn(pool *pgxpool.Pool) int32 {
+	stat := pool.Stat()
+	return stat.AcquiredConns() + stat.IdleConns()
 }
 
 func newServerLimit() *serverLimit {
@@ -55,12 +61,12 @@ func (l *serverLimit) acquire(ctx context.Context, pool *pgxpool.Pool) (*pgxpool
 		}
 		conn, err := pool.Acquire(ctx)
 		if !isServerFull(err) {
-			if last != nil && err == nil {
+			if last != nil && openIn(pool) > last.open {
 				l.refusal.Store(nil)
 			}
 			return conn, err
 		}
-		if l.refusal.Store(&refusal{err, time.Now()}); pool.Stat().TotalConns() == 0 {
+		if l.refusal.Store(&refusal{err, time.Now(), openIn(pool)}); pool.Stat().TotalConns() == 0 {
 			return nil, err
 		}
 	}
@@ -81,7 +87,7 @@ func (l *serverLimit) awaitIdle(ctx context.Context, pool *pgxpool.Pool) (*pgxpo
 		case stat.IdleConns() > 0:
 			return pool.Acquire(ctx)
 		case time.Since(last.at) > redialAfter:
-			l.refusal.Store(&refusal{last.err, time.Now()}) // so that only this call dials
+			l.refusal.Store(&refusal{last.err, time.Now(), last.open}) // so that only this call dials
 			return nil, nil
 		}
 		select {

@@ -253,7 +253,8 @@ func TestCallsWaitForAnOpenConnectionWhenTheServerAllowsNoMore(t *testing.T) {
 				}
 				return err
 			})
-			if most := 32 + int64(time.Since(start).Seconds()); dials.Load() > most {
+			// Each caller may have been about to dial when the first refusal came, and then lose a race for the idle one.
+			if most := 2*32 + int64(time.Since(start).Seconds()); dials.Load() > most {
 				t.Errorf("they dialled %d times", dials.Load())
 			}
 			r.exec("ALTER ROLE {name} CONNECTION LIMIT -1")
