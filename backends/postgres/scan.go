@@ -4,205 +4,116 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/versa-store/versa/driver"
-	"github.com/versa-store/versa/internal/sqlpolicy"
-)
-
-// One Scan examines at most so many rows and driver.MaxScanBytes of values,
-// however few of them it wants, and then returns a token.
-const (
-	examinedRows         = 4096
-	examinedRowsFiltered = 20_000
+	"github.com/versa-store/versa/internal/sqlscan"
 )
 
 // afterEveryID sorts after the longest ID that there can be.
 var afterEveryID = strings.Repeat(string(utf8.MaxRune), 81)
 
-// The stretches of the index that a Scan walks. $1 to $4 are where it starts, and $5 to $7 the kind and IDs wanted.
+// The index ranges that a scan walks. $1 to $5 are the namespace, partition, kind and bounds of the IDs wanted.
+// Across partitions, the scan resumes after the key in $1, $2, $12 and $13, and tests each row for the rest.
 const (
-	isInRange       = "kind = $5::smallint AND id >= $6::text AND id < $7::text"
-	withinPartition = inPartition + " AND id >= $4::text AND id < $7::text"
-	withinNamespace = "namespace = $1::text AND (partition, kind, id) > ($2::text, $3::smallint, $4::text)"
-	withinTable     = "(" + keyColumns + ") > ($1::text, $2::text, $3::smallint, $4::text)"
+	withinPartition = inPartition + " AND id >= $4::text AND id < $5::text"
+	withinNamespace = "namespace = $1::text AND (partition, kind, id) > ($2::text, $12::smallint, $13::text)"
+	withinTable     = "(" + keyColumns + ") > ($1::text, $2::text, $12::smallint, $13::text)"
 )
 
-// scanSQL returns the rows wanted, and also the last one that it may examine,
-// which says where to resume. OFFSET has each row tested once, and ORDER BY at
-// every level lets rows stream from the index without a sort.
-func scanSQL(stretch, order string) string {
-	return fmt.Sprintf(`SELECT wanted, last, `+keyColumns+`,
-		format, version, CASE WHEN wanted THEN value END, irregular, updated_at, expires_at, purge_at
+// The tests of whether a row is wanted, which are never NULL. The first is enough for a plain page,
+// and makes it a tenth faster. The second is a CASE, since only that promises to evaluate in order.
+var (
+	isLive = "($6::bigint = 0 OR value IS NOT NULL AND expires_at NOT BETWEEN 1 AND $6::bigint)"
+	passes = fmt.Sprintf(`CASE
+		WHEN NOT (kind = $3::smallint AND id >= $4::text AND id < $5::text AND %s) THEN false
+		WHEN irregular OR $9::jsonpath IS NULL THEN true
+		WHEN %s THEN false
+		WHEN octet_length(value) > %d THEN true
+		ELSE %s IS TRUE END`, isLive, lacksPhrase, driver.MaxParsedBytes, matchesFilter)
+)
+
+// scanSQL returns the statement of a [sqlscan.Query], which selects the given columns of the key last.
+// OFFSET keeps the planner from evaluating a costly test twice, and the ORDER BY before it avoids a sort.
+func scanSQL(indexRange, wanted, key, direction string) string {
+	fence := ""
+	if wanted != isLive {
+		fence = "ORDER BY " + key + " " + direction + " OFFSET 0"
+	}
+	return fmt.Sprintf(`SELECT size, format, version, CASE WHEN NOT wanted THEN NULL WHEN size > $7::bigint THEN '0' ELSE value END,
+		irregular, updated_at, expires_at, purge_at, %[3]s
 	FROM (
-		SELECT *, n = $9::bigint OR bytes >= %[3]d AS last, CASE
-			WHEN NOT (`+isInRange+`) THEN false
-			WHEN $8::bigint > 0 AND (value IS NULL OR expires_at BETWEEN 1 AND $8::bigint) THEN false
-			WHEN irregular OR $11::jsonpath IS NULL THEN true
-			WHEN `+lacksPhrase+` THEN false
-			WHEN octet_length(value) > %[4]d THEN true
-			ELSE `+matchesFilter+` END AS wanted
-		FROM (
-			SELECT `+keyColumns+`, `+stateColumns+`,
-				row_number() OVER walk AS n, sum(coalesce(octet_length(value), 0)) OVER walk AS bytes
-			FROM {table} WHERE %[1]s
-			WINDOW walk AS (ORDER BY %[2]s ROWS UNBOUNDED PRECEDING)
-			ORDER BY %[2]s LIMIT $9::bigint
-		) walked
-		WHERE bytes - coalesce(octet_length(value), 0) < %[3]d ORDER BY %[2]s OFFSET 0
+		SELECT %[3]s, `+stateColumns+`, coalesce(octet_length(value), 0) AS size, %[2]s AS wanted
+		FROM {table} WHERE %[1]s %[5]s
 	) examined
-	WHERE wanted OR last ORDER BY %[2]s LIMIT $10::bigint`, stretch, order, driver.MaxScanBytes, driver.MaxParsedBytes)
-}
-
-// pageSQL returns the next $6 rows of a partition, with no value longer than $7.
-func pageSQL(order string) string {
-	return `SELECT octet_length(value) > $7::bigint, id, format, version, CASE WHEN octet_length(value) <= $7::bigint THEN value END,
-		irregular, updated_at, expires_at, purge_at FROM {table}
-		WHERE ` + inPartition + ` AND id >= $4::text AND id < $5::text ORDER BY ` + order + ` LIMIT $6::bigint`
-}
-
-// A walk is a Range with its token applied.
-type walk struct {
-	driver.Range
-	start driver.Key // within a partition, its ID is the lowest wanted
-	end   string     // the IDs wanted are below this
+	WHERE wanted OR random() * %[6]d < $8::bigint * (%[7]d + size)
+	ORDER BY %[3]s %[4]s LIMIT $8::bigint`, indexRange, wanted, key, direction, fence, sqlscan.MaxWork, sqlscan.RowWork)
 }
 
 func (t *table) Scan(ctx context.Context, r driver.Range) (rows []driver.Row, next string, err error) {
-	w, err := newWalk(r)
-	if err != nil {
-		return nil, "", err
-	}
-	if !r.AllPartitions && len(r.Where) == 0 {
-		if rows, next, err = t.page(ctx, w); rows != nil || err != nil {
-			return rows, next, err
-		}
-	}
-	return t.examine(ctx, w)
+	return t.scanner.Scan(ctx, r, sqlscan.Source{Query: t.query, Read: t.Read})
 }
 
-// page is the usual Scan, for which the server need keep no count. It returns
-// nil where examine does better: at a large value, or among nothing but dead rows.
-func (t *table) page(ctx context.Context, w walk) (rows []driver.Row, next string, err error) {
-	a := newArgs(7)
-	a.key(&w.start)
-	a.text(w.end)
-	a.int64(int64(w.Limit))
-	a.int64(int64(driver.MaxScanBytes / w.Limit))
-	var anyLarge bool
-	read := step{statement: t.sql.pageUp, args: a.values, row: func(fields [][]byte) {
-		row := decodeRow(fields[2:])
-		row.Key, row.Key.ID = w.start, string(fields[1])
-		rows, anyLarge = append(rows, row), anyLarge || isTrue(fields[0])
+func (t *table) query(ctx context.Context, q *sqlscan.Query) (rows []driver.Row, sizes []int, err error) {
+	key := q.After
+	a := newArgs(13)
+	a.key(&driver.Key{Namespace: key.Namespace, Partition: key.Partition, Kind: q.Kind, ID: q.From})
+	a.text(cmp.Or(q.To, afterEveryID))
+	a.int64(int64(q.LiveAt))
+	a.int64(int64(q.MaxValue))
+	a.int64(int64(q.Limit))
+	if q.AllPartitions || len(q.Where) > 0 {
+		a.filter(q.Where)
+		a.text(q.Phrase)
+	}
+	if q.AllPartitions {
+		a.int16(int(key.Kind))
+		a.text(key.ID)
+	}
+	scan := step{statement: t.scanStatement(q), args: a.values, row: func(fields [][]byte) {
+		row := decodeRow(fields[1:8])
+		key = decodeKey(fields[8:], key)
+		row.Key = key
+		rows, sizes = append(rows, row), append(sizes, int(integer(fields[0])))
 	}}
-	if w.Descending {
-		read.statement = t.sql.pageDown
-	}
 	err = t.send(ctx, func() []step {
-		rows = make([]driver.Row, 0, min(w.Limit, 128))
-		return append(t.enter(nil, w.Namespace), read)
-	})
-	switch {
-	case err != nil || anyLarge:
-		return nil, "", err
-	case len(rows) < w.Limit:
-		return rows, "", nil
-	case w.LiveAt != 0 && !slices.ContainsFunc(rows, func(row driver.Row) bool { return row.Live(w.LiveAt) }):
-		return nil, "", nil
-	}
-	return rows, sqlpolicy.Token(rows[len(rows)-1].Key), nil
-}
-
-// examine is any Scan.
-func (t *table) examine(ctx context.Context, w walk) (rows []driver.Row, next string, err error) {
-	scan := t.scanStep(w)
-	var key driver.Key
-	scan.row = func(fields [][]byte) {
-		key = decodeKey(fields[2:6], key)
-		if isTrue(fields[0]) {
-			rows = append(rows, decodeRow(fields[6:]))
-			rows[len(rows)-1].Key = key
-		}
-		if isTrue(fields[1]) || len(rows) == w.Limit {
-			next = sqlpolicy.Token(key)
-		}
-	}
-	err = t.send(ctx, func() []step {
-		rows, next = make([]driver.Row, 0, min(w.Limit, 128)), ""
-		if w.AllNamespaces {
+		rows, sizes = make([]driver.Row, 0, min(q.Limit, 128)), make([]int, 0, min(q.Limit, 128))
+		if q.AllNamespaces {
 			return append(t.enterAll(nil), scan)
 		}
-		return append(t.enter(nil, w.Namespace), scan)
+		return append(t.enter(nil, q.Namespace), scan)
 	})
-	if err != nil {
-		return nil, "", err
-	}
-	return rows, next, nil
+	return rows, sizes, err
 }
 
-func (t *table) scanStep(w walk) step {
-	statement := t.sql.scanUp
+func (t *table) scanStatement(q *sqlscan.Query) *statement {
 	switch {
-	case w.AllNamespaces:
-		statement = t.sql.scanAllNamespaces
-	case w.AllPartitions:
-		statement = t.sql.scanPartitions
-	case w.Descending:
-		statement = t.sql.scanDown
+	case q.AllNamespaces:
+		return t.sql.scanAllNamespaces
+	case q.AllPartitions:
+		return t.sql.scanPartitions
+	case len(q.Where) > 0 && q.Descending:
+		return t.sql.filterDown
+	case len(q.Where) > 0:
+		return t.sql.filterUp
+	case q.Descending:
+		return t.sql.scanDown
 	}
-	a := newArgs(13)
-	a.key(&w.start)
-	a.int16(int(w.Kind))
-	a.text(w.From)
-	a.text(w.end)
-	a.int64(int64(w.LiveAt))
-	if len(w.Where) > 0 {
-		a.int64(examinedRowsFiltered)
-	} else {
-		a.int64(examinedRows)
-	}
-	a.int64(int64(w.Limit))
-	a.filter(w.Where)
-	a.text(w.Phrase)
-	return step{statement: statement, args: a.values}
+	return t.sql.scanUp
 }
 
-func newWalk(r driver.Range) (walk, error) {
-	start, err := startOf(r)
-	w := walk{Range: r, start: start, end: cmp.Or(r.To, afterEveryID)}
-	switch {
-	case r.AllPartitions:
-	case r.Descending:
-		w.start.ID, w.end = r.From, cmp.Or(start.ID, w.end)
-	default:
-		w.start.ID = max(r.From, start.ID+"\x01") // IDs hold no NUL, so this is the next there can be
-	}
-	return w, err
-}
-
-// decodeKey shares the strings that a key has in common with the one before.
+// decodeKey decodes the trailing columns of a key. It takes the others, and any equal string, from the key before.
 func decodeKey(fields [][]byte, key driver.Key) driver.Key {
-	if key.Namespace != string(fields[0]) {
+	n := len(fields)
+	if n == 4 && key.Namespace != string(fields[0]) {
 		key.Namespace = string(fields[0])
 	}
-	if key.Partition != string(fields[1]) {
-		key.Partition = string(fields[1])
+	if n >= 3 {
+		if key.Kind = driver.Kind(integer(fields[n-2])); key.Partition != string(fields[n-3]) {
+			key.Partition = string(fields[n-3])
+		}
 	}
-	key.Kind, key.ID = driver.Kind(integer(fields[2])), string(fields[3])
+	key.ID = string(fields[n-1])
 	return key
-}
-
-// startOf returns the key that r starts after. Within a partition it has no ID at first.
-func startOf(r driver.Range) (driver.Key, error) {
-	switch {
-	case r.Token == "" && r.AllNamespaces:
-		return driver.Key{}, nil
-	case r.Token == "" && r.AllPartitions:
-		return driver.Key{Namespace: r.Namespace}, nil
-	case r.Token == "":
-		return driver.Key{Namespace: r.Namespace, Partition: r.Partition, Kind: r.Kind}, nil
-	}
-	return sqlpolicy.ParseToken(r)
 }

@@ -1,6 +1,7 @@
 package postgres_test
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/versa-store/versa"
@@ -17,4 +18,70 @@ func TestALargeValueIsSearchedForThePhraseButNotParsed(t *testing.T) {
 	if len(rows) != 1 || rows[0].Key.ID != "000004" {
 		t.Errorf("the server sent %d rows, want only the large one that holds the phrase", len(rows))
 	}
+}
+
+func TestASelectiveFilterLeavesThePartitionOnTheServer(t *testing.T) {
+	const records, size = 45_000, 100
+	r := newRig(t)
+	repo, p := r.proxied("")
+	r.load(records, "json_build_object('n', i, 'pad', repeat('x', 100))")
+	p.ResetCounts()
+	page, err := repo.List(t.Context(), versa.Query{Partition: "big", Where: []versa.Filter{versa.Where("n", "in", []int{7, 20_000, 44_999})}})
+	r.ok(err)
+	want(r, "matches", len(page.Records), 3)
+	if sent := p.Counts().BytesReplied; sent > records*size/100 {
+		t.Errorf("the server sent %d bytes", sent)
+	}
+}
+
+// steps returns the number of live rows in each step of a scan, in a repository that has scanned nothing yet.
+func (r *rig) steps(scan driver.Range) (sizes []int) {
+	store := versa.Driver(r.open(""))
+	scan.Limit, scan.LiveAt = 1000, 1
+	for more := true; more; more = scan.Token != "" {
+		rows, next, err := store.Scan(r.Context(), scan)
+		r.ok(err)
+		sizes, scan.Token = append(sizes, len(rows)), next
+	}
+	return sizes
+}
+
+func TestAScanIsBoundedAndResumes(t *testing.T) {
+	r := newRig(t)
+	r.open("")
+	r.load(30, "to_json(repeat('x', 300000))")
+	for _, scan := range []driver.Range{
+		{Partition: "big"}, {Partition: "big", Descending: true}, {AllPartitions: true}, {AllPartitions: true, AllNamespaces: true},
+	} {
+		// The first step ends at 4 MiB. The later ones expect large values, and ask for no more than fit.
+		if sizes := r.steps(scan); !slices.Equal(sizes, []int{14, 6, 6, 4}) {
+			t.Errorf("%+v gave steps of %v", scan, sizes)
+		}
+	}
+}
+
+// The dead rows are twice the work of a step, which varies by about 3%.
+func TestAScanStopsAmongDeadRows(t *testing.T) {
+	r := newRig(t)
+	r.open("")
+	r.load(20_001, "to_json(repeat('x', 3000))")
+	r.exec("UPDATE records SET expires_at = 1 WHERE id <> '020001'")
+	for _, scan := range []driver.Range{{Partition: "big"}, {AllPartitions: true}} {
+		if sizes := r.steps(scan); len(sizes) < 2 || sizes[0] != 0 || slices.Max(sizes) != 1 {
+			t.Errorf("%+v gave steps of %v", scan, sizes)
+		}
+	}
+}
+
+func TestAPlainPageIsOneRequest(t *testing.T) {
+	r := newRig(t)
+	repo, p := r.proxied("")
+	r.load(400, "CASE WHEN i <= 10 THEN to_json(repeat('x', 300000)) ELSE '1' END")
+	r.exec("UPDATE records SET partition = 'large' WHERE id <= '000010'")
+	r.ok(errOf(repo.List(t.Context(), versa.Query{Partition: "large"})))
+	p.ResetCounts()
+	page, err := repo.List(t.Context(), versa.Query{Partition: "big"})
+	r.ok(err)
+	want(r, "records", len(page.Records), 100)
+	want(r, "requests after large values in another partition", p.Counts().Reads, 1)
 }

@@ -91,7 +91,7 @@ type statements struct {
 	readOne, readMany, awaitStandby   *statement
 	insertOne, updateOne, commit      *statement
 	insertEach, updateEach, sweep     *statement
-	pageUp, pageDown                  *statement
+	filterUp, filterDown              *statement
 	scanUp, scanDown                  *statement
 	scanPartitions, scanAllNamespaces *statement
 }
@@ -110,12 +110,12 @@ func newStatements(quotedName string, rls bool) *statements {
 		updateEach:        writing(indexed("write", on(updateEachSQL))),
 		awaitStandby:      writing(indexed("await", on(awaitStandbySQL))),
 		sweep:             indexed("sweep", on(sweepSQL)),
-		pageUp:            indexed("scan", on(pageSQL("id"))),
-		pageDown:          indexed("scan", on(pageSQL("id DESC"))),
-		scanUp:            indexed("scan", on(scanSQL(withinPartition, "id"))),
-		scanDown:          indexed("scan", on(scanSQL(withinPartition, "id DESC"))),
-		scanPartitions:    indexed("scan", on(scanSQL(withinNamespace, "partition, kind, id"))),
-		scanAllNamespaces: indexed("scan", on(scanSQL(withinTable, keyColumns))),
+		scanUp:            indexed("scan", on(scanSQL(withinPartition, isLive, "id", "ASC"))),
+		scanDown:          indexed("scan", on(scanSQL(withinPartition, isLive, "id", "DESC"))),
+		filterUp:          indexed("scan", on(scanSQL(withinPartition, passes, "id", "ASC"))),
+		filterDown:        indexed("scan", on(scanSQL(withinPartition, passes, "id", "DESC"))),
+		scanPartitions:    indexed("scan", on(scanSQL(withinNamespace, passes, "partition, kind, id", "ASC"))),
+		scanAllNamespaces: indexed("scan", on(scanSQL(withinTable, passes, keyColumns, "ASC"))),
 	}
 	if rls {
 		s.enter = prepared("enter", on(enterSQL))

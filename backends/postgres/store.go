@@ -9,11 +9,13 @@ import (
 
 	"github.com/versa-store/versa/driver"
 	"github.com/versa-store/versa/internal/sqlpolicy"
+	"github.com/versa-store/versa/internal/sqlscan"
 )
 
 // A table reads and writes rows, either through the pool or inside one transaction.
 type table struct {
-	sql *statements
+	sql     *statements
+	scanner sqlscan.Scanner
 	// send runs the steps that build returns, in one round trip and one
 	// transaction. It calls build again if it has to start over.
 	send func(ctx context.Context, build func() []step) error

@@ -3,7 +3,6 @@ package postgres_test
 import (
 	"context"
 	"fmt"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -23,49 +22,6 @@ func (r *rig) load(n int, value string) {
 
 func swapOf(id, expect, version string) driver.Swap {
 	return driver.Swap{Expect: expect, Row: driver.Row{Key: driver.Key{Partition: "big", ID: id}, Format: 1, Version: version, Value: []byte("1")}}
-}
-
-func TestASelectiveFilterLeavesThePartitionOnTheServer(t *testing.T) {
-	r := newRig(t)
-	repo, p := r.proxied("")
-	r.load(45_000, "json_build_object('n', i, 'pad', repeat('x', 100))")
-	p.ResetCounts()
-	page, err := repo.List(t.Context(), versa.Query{Partition: "big", Where: []versa.Filter{versa.Where("n", "in", []int{7, 20_000, 44_999})}})
-	r.ok(err)
-	want(r, "matches", len(page.Records), 3)
-	want(r, "requests, each of which examines 20,000 rows", p.Counts().Reads, 3)
-	if sent := p.Counts().BytesReplied; sent > 4<<10 {
-		t.Errorf("the server sent %d bytes", sent)
-	}
-}
-
-func TestAScanIsBoundedAndResumes(t *testing.T) {
-	r := newRig(t)
-	store := versa.Driver(r.open(""))
-	r.load(9000, "CASE WHEN i <= 30 THEN to_json(repeat('x', 300000)) WHEN i = 9000 THEN '1' END")
-	r.exec("UPDATE records SET kind = 1, partition = 'a' WHERE id BETWEEN '000031' AND '004300'")
-	for _, c := range []struct {
-		scan     driver.Range
-		liveRows []int // of each page
-	}{
-		{driver.Range{Partition: "big"}, []int{14, 14, 2, 1}},
-		{driver.Range{Partition: "big", Descending: true}, []int{1, 14, 14, 2}},
-		{driver.Range{AllPartitions: true}, []int{0, 14, 14, 2, 1}},
-		{driver.Range{AllPartitions: true, AllNamespaces: true}, []int{0, 14, 14, 2, 1}},
-	} {
-		scan := c.scan
-		scan.Limit, scan.LiveAt = 1000, 1
-		var sizes []int
-		for more := true; more; more = scan.Token != "" {
-			rows, next, err := store.Scan(t.Context(), scan)
-			r.ok(err)
-			rows = slices.DeleteFunc(rows, func(row driver.Row) bool { return row.Value == nil })
-			sizes, scan.Token = append(sizes, len(rows)), next
-		}
-		if !slices.Equal(sizes, c.liveRows) {
-			t.Errorf("%+v gave pages of %v, want %v", scan, sizes, c.liveRows)
-		}
-	}
 }
 
 // A plan made for a small table stays in use as it grows, so no plan may read more than it was asked for.

@@ -2,117 +2,124 @@ package sqlstore
 
 import (
 	"context"
+	"fmt"
+	"strconv"
+	"strings"
 
 	"github.com/versa-store/versa/driver"
-	"github.com/versa-store/versa/internal/sqlpolicy"
+	"github.com/versa-store/versa/internal/sqlscan"
 )
 
-// filteredRows caps the LIMIT of a filtered scan, and so the milestones that it sends.
-const filteredRows = 256
+const valueSize = "COALESCE(OCTET_LENGTH(r.value), 0)"
 
 // A ReadFunc returns the rows of keys, as [driver.Store.Read] does.
 type ReadFunc func(ctx context.Context, q Querier, keys []driver.Key) ([]driver.Row, error)
 
-// A scanned row has a nil Value if it is a tombstone, or a milestone whose value was left out.
-type scanned struct {
-	driver.Row
-	size int // of the stored value
-}
-
-// withheld reports whether the value is wanted, but was too large to come with the rest.
-func (s *scanned) withheld() bool { return s.Value != nil && len(s.Value) < s.size }
-
-// Scan implements [driver.Store.Scan]. It takes one statement, and a call of
-// read if some values are much larger than those of the scan before.
+// Scan implements [driver.Store.Scan].
 func (t *Table) Scan(ctx context.Context, q Querier, r driver.Range, read ReadFunc) (rows []driver.Row, next string, err error) {
-	r.Limit = t.scanLimit(&r)
-	found, err := t.scanRows(ctx, q, &r)
-	if err != nil || len(found) == 0 {
-		return nil, "", err
-	}
-	t.noteSizes(found)
-	kept := withinBytes(found)
-	if len(kept) < len(found) || len(found) == r.Limit {
-		next = sqlpolicy.Token(kept[len(kept)-1].Key)
-	}
-	if err := fetchWithheld(ctx, q, kept, read); err != nil {
-		return nil, "", err
-	}
-	return wantedRows(&r, kept), next, nil
+	return t.scanner.Scan(ctx, r, sqlscan.Source{
+		Query: func(ctx context.Context, s *sqlscan.Query) ([]driver.Row, []int, error) { return t.query(ctx, q, s) },
+		Read:  func(ctx context.Context, keys []driver.Key) ([]driver.Row, error) { return read(ctx, q, keys) },
+	})
 }
 
-// scanLimit leaves each row room for twice the size that values have lately had.
-func (t *Table) scanLimit(r *driver.Range) int {
-	limit := min(r.Limit, max(2, driver.MaxScanBytes/int(1+2*t.recentlyScannedValue.Load())))
-	if len(r.Where) > 0 {
-		return min(limit, filteredRows)
-	}
-	return limit
-}
-
-func (t *Table) noteSizes(found []scanned) {
-	total := 0
-	for i := range found {
-		total += found[i].size
-	}
-	t.recentlyScannedValue.Store(int64(total / len(found)))
-}
-
-func (t *Table) scanRows(ctx context.Context, q Querier, r *driver.Range) ([]scanned, error) {
-	query, err := t.scanQuery(r)
-	if err != nil {
-		return nil, err
-	}
-	c := Cells{namespace: text(r.Namespace), partition: text(r.Partition), kind: integer(r.Kind)}
+func (t *Table) query(ctx context.Context, q Querier, s *sqlscan.Query) ([]driver.Row, []int, error) {
+	var c Cells
+	c.SetKey(s.After)
 	var size integer
-	targets := append(c.KeyTargets(nil)[fixedColumns(r):],
+	targets := append(c.KeyTargets(nil)[fixedColumns(s):],
 		&c.format, &c.version, &c.irregular, &c.updatedAt, &c.expiresAt, &c.purgeAt, &size, &c.value)
-	found := make([]scanned, 0, min(r.Limit, 128))
-	err = Each(ctx, q, query, nil, targets, func() { found = append(found, scanned{c.Row(), int(size)}) })
-	return found, err
+	rows, sizes := make([]driver.Row, 0, min(s.Limit, 128)), make([]int, 0, min(s.Limit, 128))
+	err := Each(ctx, q, t.scanSQL(s), nil, targets, func() { rows, sizes = append(rows, c.Row()), append(sizes, int(size)) })
+	return rows, sizes, err
 }
 
-// withinBytes cuts found after the row that reaches [driver.MaxScanBytes].
-func withinBytes(found []scanned) []scanned {
-	total := 0
-	for i := range found {
-		if found[i].Value != nil {
-			total += found[i].size
-		}
-		if total >= driver.MaxScanBytes {
-			return found[:i+1]
-		}
+// fixedColumns returns how many leading columns of the key are the same throughout s.
+func fixedColumns(s *sqlscan.Query) int {
+	switch {
+	case s.AllNamespaces:
+		return 0
+	case s.AllPartitions:
+		return 1
 	}
-	return found
+	return 3
 }
 
-// fetchWithheld replaces each such row whole, since it may have changed meanwhile.
-func fetchWithheld(ctx context.Context, q Querier, found []scanned, read ReadFunc) error {
-	var keys []driver.Key
-	var places []*driver.Row
-	for i := range found {
-		if found[i].withheld() {
-			keys, places = append(keys, found[i].Key), append(places, &found[i].Row)
-		}
+func (t *Table) scanSQL(s *sqlscan.Query) string {
+	isSampled := fmt.Sprintf(t.dialect.Random+" < %d * (%d + %s)", sqlscan.MaxWork, s.Limit, sqlscan.RowWork, valueSize)
+	wanted := t.wanted(s, s.Where)
+	where := append(t.indexRange(s), "("+wanted+" OR "+isSampled+")")
+	// The server tests each returned row again, to leave out the values of progress markers. With
+	// several conditions, it is cheaper to send those few values than to parse all the others again.
+	if len(s.Where) > 1 {
+		wanted = t.wanted(s, nil)
 	}
-	if keys == nil {
-		return nil
+	value := fmt.Sprintf("CASE WHEN %s THEN CASE WHEN %s > %d THEN X'00' ELSE r.value END END", wanted, valueSize, s.MaxValue)
+	key, direction := strings.Join(KeyColumnNames[fixedColumns(s):], ", "), ""
+	if s.Descending {
+		direction = " DESC"
 	}
-	rows, err := read(ctx, q, keys)
-	for i, row := range rows {
-		row.Key = keys[i]
-		*places[i] = row
-	}
-	return err
+	return fmt.Sprintf("SELECT %s, format, version, irregular, updated_at, expires_at, purge_at, %s, %s FROM %s r%s WHERE %s ORDER BY %s%s LIMIT %d",
+		key, valueSize, value, t.Quoted, t.dialect.ByPrimaryKey, and(where), key, direction, s.Limit)
 }
 
-func wantedRows(r *driver.Range, found []scanned) []driver.Row {
-	wantsTombstones := r.LiveAt == 0 && len(r.Where) == 0
-	rows := make([]driver.Row, 0, len(found))
-	for i := range found {
-		if row := &found[i].Row; row.Exists() && r.Holds(row.Key) && (row.Value != nil || wantsTombstones) {
-			rows = append(rows, *row)
-		}
+// indexRange returns the conditions that select one range of the primary key.
+func (t *Table) indexRange(s *sqlscan.Query) (where []string) {
+	fixed := fixedColumns(s)
+	literals := []string{Bytes(s.After.Namespace), Bytes(s.After.Partition), strconv.Itoa(int(s.After.Kind)), Bytes(s.After.ID)}
+	for i, literal := range literals[:fixed] {
+		where = append(where, KeyColumnNames[i]+" = "+literal)
 	}
-	return rows
+	switch {
+	case !s.AllPartitions:
+		return append(where, idBounds(s.From, s.To)...)
+	case s.After.ID != "":
+		return append(where, t.dialect.After(KeyColumnNames[fixed:], literals[fixed:]))
+	}
+	return where
+}
+
+// wanted returns the test that rows within the index range must pass, with where in place of s.Where.
+func (t *Table) wanted(s *sqlscan.Query, where []driver.Condition) string {
+	var tests []string
+	if s.AllPartitions {
+		tests = append(idBounds(s.From, s.To), "kind = "+strconv.Itoa(int(s.Kind)))
+	}
+	if s.LiveAt != 0 {
+		tests = append(tests, fmt.Sprintf("r.value IS NOT NULL AND (expires_at = 0 OR expires_at > %d)", s.LiveAt))
+	}
+	if len(s.Where) > 0 {
+		tests = append(tests, t.passes(where, s.Phrase))
+	}
+	return and(tests)
+}
+
+// passes returns the test of a value. Only CASE promises not to evaluate its other branches, which parse the value.
+func (t *Table) passes(where []driver.Condition, phrase string) string {
+	test := "CASE WHEN irregular = 1 THEN TRUE"
+	if phrase != "" && t.dialect.MayHold != nil {
+		test += " WHEN NOT (" + t.dialect.MayHold(phrase) + ") THEN FALSE"
+	}
+	conditions := make([]string, len(where))
+	for i, c := range where {
+		conditions[i] = "(" + t.dialect.Condition(c) + ")"
+	}
+	return test + fmt.Sprintf(" WHEN %s > %d THEN TRUE ELSE %s END", valueSize, driver.MaxParsedBytes, and(conditions))
+}
+
+func idBounds(from, to string) (bounds []string) {
+	if from != "" {
+		bounds = append(bounds, "id >= "+Bytes(from))
+	}
+	if to != "" {
+		bounds = append(bounds, "id < "+Bytes(to))
+	}
+	return bounds
+}
+
+func and(tests []string) string {
+	if len(tests) == 0 {
+		return "TRUE"
+	}
+	return strings.Join(tests, " AND ")
 }

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/versa-store/versa/driver"
-	"github.com/versa-store/versa/internal/sqlpolicy"
+	"github.com/versa-store/versa/internal/sqlscan"
 	"github.com/versa-store/versa/internal/sqlstore"
 )
 
@@ -80,7 +80,7 @@ func TestScanBoundsItsBytesAndLosesNoLargeValue(t *testing.T) {
 	})
 }
 
-// A milestone may be of another kind, or outside the range of IDs.
+// A progress marker may be of another kind, or outside the range of IDs.
 func TestScanAcrossPartitionsResumesFromAnyKind(t *testing.T) {
 	var rows []driver.Row
 	for i := range 54 {
@@ -96,7 +96,7 @@ func TestScanAcrossPartitionsResumesFromAnyKind(t *testing.T) {
 		} {
 			want := slices.DeleteFunc(slices.Clone(rows), func(row driver.Row) bool { return !r.Holds(row.Key) })
 			for _, last := range rows {
-				if r.Token = sqlpolicy.Token(last.Key); !r.AllNamespaces && last.Key.Namespace != r.Namespace || last.Key.ID != "2" {
+				if r.Token = sqlscan.Token(last.Key); !r.AllNamespaces && last.Key.Namespace != r.Namespace || last.Key.ID != "2" {
 					continue
 				}
 				rest := slices.DeleteFunc(slices.Clone(want), func(row driver.Row) bool { return row.Key.Compare(last.Key) <= 0 })

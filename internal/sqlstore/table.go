@@ -8,10 +8,10 @@ import (
 	"database/sql"
 	"fmt"
 	"strings"
-	"sync/atomic"
 
 	"github.com/versa-store/versa/driver"
 	"github.com/versa-store/versa/internal/sqlpolicy"
+	"github.com/versa-store/versa/internal/sqlscan"
 )
 
 // The table's columns, in the order that [KeyArgs] and [RowArgs] give them.
@@ -56,10 +56,10 @@ type Table struct {
 	Name   sqlpolicy.Table
 	Quoted string
 
-	dialect              *Dialect
-	read, check, insert  string
-	update               [3]string    // by driver.TrailOp
-	recentlyScannedValue atomic.Int64 // the mean size in the last scan
+	dialect             *Dialect
+	read, check, insert string
+	update              [3]string // by driver.TrailOp
+	scanner             sqlscan.Scanner
 }
 
 // NewTable prepares nothing and sends nothing.

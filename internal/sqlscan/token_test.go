@@ -1,4 +1,4 @@
-package sqlpolicy
+package sqlscan
 
 import (
 	"errors"
@@ -23,7 +23,7 @@ func FuzzATokenStaysWithinItsRange(f *testing.F) {
 			{AllNamespaces: true, AllPartitions: true},
 		} {
 			r.Token = token
-			key, err := ParseToken(r)
+			key, err := parseToken(r)
 			// Across partitions the walk passes rows of every kind and ID, and the query drops them.
 			within := r.Holds(key) || r.AllNamespaces || (r.AllPartitions && key.Namespace == r.Namespace)
 			if err != nil && !errors.Is(err, driver.ErrBadToken) || err == nil && (!within || Token(key) != token) {
@@ -45,7 +45,7 @@ func FuzzATokenGivesBackItsKey(f *testing.F) {
 		key := driver.Key{Namespace: namespace, Partition: partition, Kind: driver.Kind(kind) % (driver.Note + 1), ID: id}
 		for _, r := range []driver.Range{{Partition: partition, Kind: key.Kind}, {AllPartitions: true, To: id}} {
 			r.Namespace, r.Token = namespace, Token(key)
-			if got, err := ParseToken(r); got != key || err != nil {
+			if got, err := parseToken(r); got != key || err != nil {
 				t.Errorf("%+v came back as %+v, %v", key, got, err)
 			}
 		}
