@@ -6,6 +6,7 @@ import (
 	"path"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -48,14 +49,49 @@ func TestTheManualQuotesCodeThatCompiles(t *testing.T) {
 	}
 }
 
+var (
+	codeBlock   = regexp.MustCompile("(?s)```.*?```")
+	codeSpan    = regexp.MustCompile("`[^`\n]*`")
+	localLink   = regexp.MustCompile(`\]\(([\w./-]*)(?:#([^)\s]*))?\)`)
+	heading     = regexp.MustCompile(`(?m)^#{1,6} +(.*\S)`)
+	punctuation = regexp.MustCompile(`[^\pL\pN_ -]`)
+)
+
+// anchorsOf returns the anchors that GitHub gives to a page's headings.
+func anchorsOf(page string) (anchors []string) {
+	uses := map[string]int{}
+	for _, match := range heading.FindAllStringSubmatch(codeBlock.ReplaceAllString(page, ""), -1) {
+		name := strings.ReplaceAll(punctuation.ReplaceAllString(strings.ToLower(match[1]), ""), " ", "-")
+		anchor := name
+		if uses[name] > 0 {
+			anchor += "-" + strconv.Itoa(uses[name])
+		}
+		uses[name]++
+		anchors = append(anchors, anchor)
+	}
+	return anchors
+}
+
+func TestAnchorsAreSpeltAsOnGitHub(t *testing.T) {
+	got := anchorsOf("# Another program's table\r\n```sh\n# a comment\n```\n## `InTx`, at 1.5\n## Errors\n### Errors\n")
+	if want := []string{"another-programs-table", "intx-at-15", "errors", "errors-1"}; !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
 func TestTheManualsLinksLeadSomewhere(t *testing.T) {
-	link := regexp.MustCompile(`\]\(([\w./-]+)(?:#[\w-]+)?\)`)
-	code := regexp.MustCompile("(?s)```.*?```|`[^`\n]*`")
 	pages := filesEndingIn(t, ".md")
 	for name, text := range pages {
-		for _, target := range link.FindAllStringSubmatch(code.ReplaceAllString(text, ""), -1) {
-			if _, err := fs.Stat(root, path.Join(path.Dir(name), target[1])); err != nil {
-				t.Errorf("%s links to %s: %v", name, target[1], err)
+		prose := codeSpan.ReplaceAllString(codeBlock.ReplaceAllString(text, ""), "")
+		for _, link := range localLink.FindAllStringSubmatch(prose, -1) {
+			target, anchor := name, link[2]
+			if link[1] != "" {
+				target = path.Join(path.Dir(name), link[1])
+			}
+			if _, err := fs.Stat(root, target); err != nil {
+				t.Errorf("%s links to %s: %v", name, link[1], err)
+			} else if anchor != "" && !slices.Contains(anchorsOf(pages[target]), anchor) {
+				t.Errorf("%s links to #%s, which is no heading of %s", name, anchor, target)
 			}
 		}
 		if path.Dir(name) == "docs" && !strings.Contains(pages["README.md"], "("+name+")") {
