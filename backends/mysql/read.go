@@ -12,8 +12,10 @@ import (
 
 func (s *store) Read(ctx context.Context, keys []driver.Key) (rows []driver.Row, err error) {
 	err = s.autocommit(ctx, func(ctx context.Context, q sqlstore.Querier) error {
-		rows, err = s.read(ctx, q, keys)
-		return err
+		if rows, err = s.read(ctx, q, keys); err != nil {
+			return err
+		}
+		return s.markProvisional(ctx, q, rows)
 	})
 	return rows, err
 }

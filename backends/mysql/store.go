@@ -54,7 +54,10 @@ type store struct {
 	sessions   sqlstore.Sessions
 	borrowed   bool
 	unprepared atomic.Bool // arguments are written into the statements' text
+	semiSync   atomic.Pointer[semiSyncAnswer]
 }
+
+var _ driver.DurableReader = (*store)(nil)
 
 func (s *store) Limits() driver.Limits {
 	return driver.Limits{

@@ -82,8 +82,14 @@ func (s *store) writeInOne(ctx context.Context, q sqlstore.Querier, swaps []driv
 func (s *store) commitAll(ctx context.Context, l *lease, swaps []driver.Swap, locking string) error {
 	return transact(ctx, l, false, func(tx *script) error {
 		c, err := s.compare(ctx, tx, swaps, locking)
-		if err != nil || len(c.checks.keys) == len(swaps) {
-			return err // one statement has seen all the checks hold, and no write depends on them
+		if err != nil {
+			return err
+		}
+		// One statement has seen all the checks hold. If no write depends on them, only a replica is left to wait for.
+		if len(c.checks.keys) == len(swaps) {
+			if semiSync, err := s.isSemiSync(ctx, l); err != nil || !semiSync {
+				return err
+			}
 		}
 		return c.write(ctx, tx, s.table)
 	})

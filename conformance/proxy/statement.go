@@ -59,7 +59,12 @@ func verbOf(words []string) verb {
 			return setting
 		}
 		return rollingBack
-	case "SELECT", "SHOW", "VALUES", "TABLE", "EXPLAIN":
+	case "SHOW":
+		if slices.ContainsFunc(words, isOneOf("VARIABLES")) {
+			return setting
+		}
+		return selecting
+	case "SELECT", "VALUES", "TABLE", "EXPLAIN":
 		return selecting
 	case "WITH":
 		return verbOfWith(words)
