@@ -78,7 +78,7 @@ func New(ctx context.Context, db *sql.DB, config Config, opts ...versa.Option) (
 	}
 	s := &store{table: sqlstore.NewTable(table, &dialect), policy: policy, borrowed: true}
 	s.setPool(&borrowedPool{db: db, policy: policy})
-	s.sessions = sqlstore.Sessions{Policy: policy, Logger: slog.Default()}
+	s.logger = slog.Default()
 	s.unprepared.Store(true)
 	r, err := versa.New(ctx, s, opts...)
 	if err != nil {
@@ -107,7 +107,7 @@ func openStore(_ context.Context, config driver.Config) (driver.Store, error) {
 	}
 	s := &store{table: sqlstore.NewTable(table, &dialect), policy: sqlpolicy.Pool(config.Pool, config.Serverless)}
 	s.setPool(newOwnPool(&dialer{target, config.Password, s.table.Frequent()}, s.policy))
-	s.sessions = sqlstore.Sessions{Policy: s.policy, Logger: config.Logger}
+	s.logger = config.Logger
 	s.unprepared.Store(!prepare)
 	return s, nil
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/versa-store/versa"
 	"github.com/versa-store/versa/internal/sqlpolicy"
+	"github.com/versa-store/versa/internal/sqlsession"
 	"github.com/versa-store/versa/internal/sqlstore"
 )
 
@@ -44,7 +45,9 @@ var ErrHeldTooLong = sqlpolicy.ErrHeldTooLong
 // applied. The connection is then closed, which also rolls back a transaction
 // that fn left open. One held past pool_hold_limit is closed under fn.
 func (r *Repository) WithConn(ctx context.Context, session Session, fn func(ctx context.Context, conn *Conn) error) error {
-	return r.store.sessions.WithConn(ctx, r.Repository, sqlpolicy.Caller(), r.store.connector(session), fn)
+	return r.source(session).Once(ctx, func(ctx context.Context, s *sqlsession.Session, c *sessionConn) error {
+		return fn(ctx, sqlstore.NewConn(s, c.Conn, func(err error) bool { return is(err, codeDeadlock) }))
+	})
 }
 
 // InTx runs fn in a transaction, at READ COMMITTED unless the session sets
@@ -56,14 +59,14 @@ func (r *Repository) WithConn(ctx context.Context, session Session, fn func(ctx 
 // [versa.ErrInvalid]. Once fn has run a statement that may commit, such as CALL or
 // EXECUTE, it does not run again, and any failure is [versa.ErrOutcomeUnknown].
 func (r *Repository) InTx(ctx context.Context, session Session, fn func(ctx context.Context, tx *Tx, repo versa.Repository) error) error {
-	return r.store.sessions.InTx(ctx, r.Repository, sqlpolicy.Caller(), r.store.connector(session), fn)
+	return r.source(session).InTx(ctx, func(ctx context.Context, s *sqlsession.Session, c *sessionConn, repo versa.Repository) error {
+		return fn(ctx, sqlstore.NewTx(s, c.Conn), repo)
+	})
 }
 
-func (s *store) connector(session Session) sqlstore.Connector {
-	setup, invalid := session.statements()
-	return sqlstore.Connector{Invalid: invalid, Connect: func(ctx context.Context) (sqlstore.Link, error) {
-		return s.openLink(ctx, setup, session.setsIsolation())
-	}}
+func (r *Repository) source(session Session) sqlsession.Source[*sessionConn] {
+	connect := func(ctx context.Context) (*sessionConn, error) { return r.store.openSession(ctx, session) }
+	return sqlsession.Source[*sessionConn]{Repository: r.Repository, Policy: r.store.policy, Logger: r.store.logger, Connect: connect}
 }
 
 // setsIsolation knows MySQL's name and MariaDB's, in either case as the servers do.

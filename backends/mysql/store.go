@@ -2,6 +2,7 @@ package mysql
 
 import (
 	"context"
+	"log/slog"
 	"sync/atomic"
 
 	"github.com/versa-store/versa/driver"
@@ -51,7 +52,7 @@ type store struct {
 	pool       pool
 	limit      *sqlpolicy.ServerLimit
 	policy     driver.PoolPolicy
-	sessions   sqlstore.Sessions
+	logger     *slog.Logger
 	borrowed   bool
 	unprepared atomic.Bool // arguments are written into the statements' text
 	semiSync   atomic.Pointer[semiSyncAnswer]

@@ -55,7 +55,7 @@ func TestNoWriteCountsOnALock(t *testing.T) {
 		defer db.Close()
 		store, ctx := s.borrow(db).store, s.Context()
 		inTx := func(ctx context.Context, swaps []driver.Swap) ([]driver.Result, error) {
-			tx := must(store.openLink(ctx, nil, false))
+			tx := must(store.openSession(ctx, Session{}))
 			defer tx.Close()
 			s.ok(tx.Begin(ctx))
 			results, err := tx.Write(ctx, swaps)

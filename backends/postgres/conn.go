@@ -6,8 +6,7 @@ import (
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/versa-store/versa/internal/sqlstore"
-	"github.com/versa-store/versa/retry"
+	"github.com/versa-store/versa/internal/sqlsession"
 )
 
 // A Tx runs the caller's SQL inside [Repository.InTx]. Its methods are those of
@@ -26,13 +25,17 @@ func (c *Conn) Savepoint(ctx context.Context, fn func() error) error {
 		return err
 	}
 	err := fn()
-	c.t.closeRows()
+	c.session.CloseRows()
 	if err == nil {
 		if _, err = c.Exec(ctx, "RELEASE SAVEPOINT versa"); err == nil {
 			return nil
 		}
 	}
-	c.t.rollBackToSavepoint()
+	c.session.Recover(func() error {
+		ctx, cancel := context.WithTimeout(context.Background(), rollbackTimeout)
+		defer cancel()
+		return c.t.conn.Exec(ctx, "ROLLBACK TO SAVEPOINT versa; RELEASE SAVEPOINT versa").Close()
+	})
 	return err
 }
 
@@ -41,76 +44,53 @@ func (c *Conn) Savepoint(ctx context.Context, fn func() error) error {
 // allows. Only the locks that fn took are freed in between, so it should hold
 // all the statements that can deadlock.
 func (c *Conn) Retry(ctx context.Context, fn func() error) error {
-	return sqlstore.Repeat(ctx, func() error { return c.Savepoint(ctx, fn) }, func(err error) error {
-		if !hasPrefix(codeOf(err), deadlockDetected, lockNotAvailable) || c.t.Failure() != nil {
-			return nil
-		}
-		return retry.Mark(err, retry.NotApplied)
+	return sqlsession.Repeat(ctx, func() error { return c.Savepoint(ctx, fn) }, func(err error) bool {
+		return hasPrefix(codeOf(err), deadlockDetected, lockNotAvailable) && c.session.Failure() == nil
 	})
 }
 
-// rollBackToSavepoint forgets the transaction's failure if it undoes it, and otherwise leaves it failed.
-func (t *transaction) rollBackToSavepoint() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.ended || t.reclaimed.Load() {
-		return
-	}
-	ctx, cancel := context.WithTimeout(t.ctx, upkeepTimeout)
-	defer cancel()
-	if err := t.conn.Exec(ctx, "ROLLBACK TO SAVEPOINT versa; RELEASE SAVEPOINT versa").Close(); err != nil {
-		_ = t.fail(retry.Mark(err, retry.Permanent))
-		return
-	}
-	t.failure = nil
+// A querier passes statements to pgx, through their session.
+type querier struct {
+	session *sqlsession.Session
+	t       *transaction
 }
-
-// A querier passes statements to pgx, and lets their transaction see how they end.
-type querier struct{ t *transaction }
 
 // Exec runs a statement.
 func (q querier) Exec(ctx context.Context, sql string, args ...any) (tag pgconn.CommandTag, err error) {
-	err = q.t.use(func() (err error) {
-		if err := q.t.admit(sql); err != nil {
-			return err
-		}
+	err = q.session.Run(ctx, sql, func(ctx context.Context) (*sqlsession.Rows, error) {
 		tag, err = q.t.conn.pgx.Exec(ctx, sql, q.t.admitRewritten(args)...)
-		return q.t.note(tag, err)
+		q.t.tag = tag
+		return nil, err
 	})
 	return tag, err
 }
 
 // CopyFrom loads rows into a table, and returns how many.
 func (q querier) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, source pgx.CopyFromSource) (n int64, err error) {
-	err = q.t.use(func() (err error) {
-		q.t.opaque = false
+	err = q.session.Run(ctx, "COPY t FROM STDIN", func(ctx context.Context) (*sqlsession.Rows, error) {
 		n, err = q.t.conn.pgx.CopyFrom(ctx, table, columns, source)
-		return q.t.note(pgconn.CommandTag{}, err)
+		return nil, err
 	})
 	return n, err
 }
 
 // Query runs a query. Its rows must be closed, or read to their end, before the
 // next statement. As in pgx they are never nil, and repeat the error.
-func (q querier) Query(ctx context.Context, sql string, args ...any) (pgx.Rows, error) {
-	var result pgx.Rows
-	err := q.t.use(func() error {
-		if err := q.t.admit(sql); err != nil {
-			return err
-		}
-		rows, err := q.t.conn.pgx.Query(ctx, sql, q.t.admitRewritten(args)...)
-		if err != nil {
+func (q querier) Query(ctx context.Context, sql string, args ...any) (rows pgx.Rows, err error) {
+	err = q.session.Run(ctx, sql, func(ctx context.Context) (*sqlsession.Rows, error) {
+		if rows, err = q.t.conn.pgx.Query(ctx, sql, q.t.admitRewritten(args)...); err != nil {
 			rows.Close()
-			return q.t.note(pgconn.CommandTag{}, err)
 		}
-		result = &watchedRows{Rows: rows, t: q.t}
-		q.t.rows = result
-		return nil
+		return &sqlsession.Rows{Open: q.t.conn.IsBusy, Close: func() error {
+			rows.Close()
+			q.t.tag = rows.CommandTag()
+			return rows.Err()
+		}}, err
 	})
 	if err != nil {
 		return pgx.FailedBatchResults(&pgx.Batch{}, err).Query()
 	}
-	return result, nil
+	return rows, nil
 }
 
 // QueryRow runs a query for one row. Any error comes from Scan, as [pgx.ErrNoRows] if there is none.
@@ -124,29 +104,4 @@ type firstRow struct{ rows pgx.Rows }
 func (r firstRow) Scan(dest ...any) error {
 	_, err := pgx.CollectOneRow(r.rows, func(row pgx.CollectableRow) (struct{}, error) { return struct{}{}, row.Scan(dest...) })
 	return err
-}
-
-// watchedRows report to their transaction an error that comes after the first row.
-type watchedRows struct {
-	pgx.Rows
-	t      *transaction
-	closed bool
-}
-
-func (r *watchedRows) Next() bool {
-	if r.Rows.Next() {
-		return true
-	}
-	r.Close()
-	return false
-}
-
-func (r *watchedRows) Close() {
-	r.t.mu.Lock()
-	defer r.t.mu.Unlock()
-	if !r.closed {
-		r.closed = true
-		r.Rows.Close()
-		_ = r.t.note(r.CommandTag(), r.Err())
-	}
 }

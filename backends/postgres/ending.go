@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -13,16 +14,12 @@ import (
 	"github.com/versa-store/versa/retry"
 )
 
-// admit fails the transaction at SQL of the caller's that would end it. It needs t.mu.
-func (t *transaction) admit(sql string) error {
-	opaque, err := txguard.Postgres(sql, t.conn.ParameterStatus("standard_conforming_strings") != "off")
-	if t.opaque = opaque; err != nil {
-		return t.fail(err)
-	}
-	return nil
+func (t *transaction) Admit(sql string) (mayCommit bool, err error) {
+	t.opaque, err = txguard.Postgres(sql, t.conn.ParameterStatus("standard_conforming_strings") != "off")
+	return false, err
 }
 
-// admitRewritten returns args with each pgx.QueryRewriter's SQL subject to admit.
+// admitRewritten returns args with each pgx.QueryRewriter's SQL subject to Admit.
 func (t *transaction) admitRewritten(args []any) []any {
 	args = slices.Clone(args)
 	for i, arg := range args {
@@ -41,7 +38,7 @@ type admittedRewriter struct {
 func (r admittedRewriter) RewriteQuery(ctx context.Context, conn *pgx.Conn, sql string, args []any) (string, []any, error) {
 	sql, args, err := r.QueryRewriter.RewriteQuery(ctx, conn, sql, args)
 	if err == nil {
-		err = r.t.admit(sql)
+		_, err = r.t.Admit(sql)
 	}
 	return sql, args, err
 }
@@ -77,50 +74,49 @@ func (t *transaction) commitStatements() string {
 }
 
 func (t *transaction) Commit(ctx context.Context) error {
-	return t.use(func() error {
-		tags, err := t.end(ctx, t.commitStatements())
-		switch {
-		case errors.Is(err, errNotReplicated):
-			return t.fail(retry.Mark(err, retry.PerhapsApplied))
-		case slices.Contains(tags, "COMMIT"):
-			return nil
-		case codeOf(err) == invalidTermination:
-			return t.fail(driver.ErrTxEnded)
-		case err == nil:
-			return t.fail(retry.Mark(pgx.ErrTxCommitRollback, retry.Permanent))
-		case classOf(err) == retry.PerhapsApplied:
-			return t.fail(retry.Mark(err, retry.PerhapsApplied))
-		}
-		return t.fail(classifyInTx(err, codeOf(err) == ""))
-	})
+	committed, err := t.end(ctx, t.commitStatements())
+	switch {
+	case errors.Is(err, errNotReplicated):
+		return err
+	case committed:
+		return nil
+	case codeOf(err) == invalidTermination:
+		return driver.ErrTxEnded
+	case err == nil:
+		return retry.Mark(pgx.ErrTxCommitRollback, retry.Permanent)
+	case classOf(err) == retry.PerhapsApplied:
+		return retry.Mark(err, retry.PerhapsApplied)
+	}
+	t.lastErr = err
+	return classifyInTx(err, codeOf(err) == "")
 }
 
 // end sends the reset in one message with the statement that ends the
 // transaction, since behind a pooler nothing later reaches the same server
-// connection. If all is well it gives the connection back. It needs t.mu.
-func (t *transaction) end(ctx context.Context, verb string) (tags []string, err error) {
+// connection. If all is well it gives the connection back.
+func (t *transaction) end(ctx context.Context, verb string) (committed bool, err error) {
 	results := t.conn.Exec(ctx, verb+"; "+resetSQL)
 	var last *pgconn.Result
-	replicated := true
-	for more := true; more; {
+	var commitErr error
+	for {
+		more := false
 		warned := warnsDuring(t.conn.PgConn, func() { more = results.NextResult() })
-		if more {
-			last = results.ResultReader().Read()
-			tags = append(tags, last.CommandTag.String())
-			replicated = replicated && (!warned || last.CommandTag.String() != "COMMIT")
+		if !more {
+			break
+		}
+		if last = results.ResultReader().Read(); last.CommandTag.String() == "COMMIT" {
+			if committed = true; warned {
+				commitErr = errNotReplicated
+			}
 		}
 	}
 	err = results.Close()
 	if t.wasReset = err == nil; t.wasReset && t.isClean(last) {
-		t.conn.tuned = false
+		t.conn.tuned, t.released = false, true
 		clear(t.conn.greeted)
-		t.store.pool.release(t.conn, t.failure)
-		t.ended = true
+		t.store.pool.release(t.conn, t.lastErr)
 	}
-	if !replicated {
-		return tags, errNotReplicated
-	}
-	return tags, err
+	return committed, cmp.Or(commitErr, err)
 }
 
 func (t *transaction) isClean(last *pgconn.Result) bool {
@@ -130,45 +126,24 @@ func (t *transaction) isClean(last *pgconn.Result) bool {
 
 // Close rolls back what is open, even after the call's context has ended, and
 // closes a connection that it cannot show to be clean.
-func (t *transaction) Close() error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if !t.ended && !t.reclaimed.Load() {
-		t.giveUp()
+func (t *transaction) Close() {
+	if !t.released && !t.conn.IsClosed() && !t.wasReset {
+		ctx, cancel := context.WithTimeout(context.Background(), rollbackTimeout)
+		defer cancel()
+		verb := "ROLLBACK"
+		if t.conn.TxStatus() == 'I' { // as after a COMMIT that failed
+			verb = ""
+		}
+		_, _ = t.end(ctx, verb)
 	}
-	if t.ended = true; t.mayHaveCommitted {
-		return driver.ErrTxEnded
-	}
-	return nil
-}
-
-func (t *transaction) giveUp() {
-	if !t.conn.IsClosed() && !t.wasReset {
-		t.rollBack()
-	}
-	if !t.ended {
-		t.abandon()
-	}
-}
-
-func (t *transaction) rollBack() {
-	ctx, cancel := context.WithTimeout(context.Background(), upkeepTimeout)
-	defer cancel()
-	verb := "ROLLBACK"
-	if t.conn.TxStatus() == 'I' { // as after a COMMIT that failed
-		verb = ""
-	}
-	_, _ = t.end(ctx, verb)
-}
-
-func (t *transaction) abandon() {
-	pool := t.store.pool
-	if !t.conn.IsClosed() {
+	switch pool := t.store.pool; {
+	case t.released:
+	case !t.conn.IsClosed():
 		pool.discard(t.conn)
-		return
+	default:
+		if t.id.started != nil {
+			pool.orphans.add(t.id)
+		}
+		pool.release(t.conn, t.lastErr)
 	}
-	if t.id.started != nil {
-		pool.orphans.add(t.id)
-	}
-	pool.release(t.conn, t.failure)
 }

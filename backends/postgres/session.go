@@ -9,7 +9,7 @@ import (
 
 	"github.com/versa-store/versa"
 	"github.com/versa-store/versa/internal/sqlpolicy"
-	"github.com/versa-store/versa/retry"
+	"github.com/versa-store/versa/internal/sqlsession"
 )
 
 // A Session says how the caller's own SQL runs. It lasts for one function.
@@ -34,12 +34,10 @@ var ErrHeldTooLong = sqlpolicy.ErrHeldTooLong
 // fn ignores it. Neither tx nor repo works after fn has returned. SQL that would
 // end the transaction is [versa.ErrInvalid].
 //
-// The session's role needs the right to write Versa's table, which takes a receipt.
+// The session's role needs the right to write Versa's table, which takes the commit marker.
 func (r *Repository) InTx(ctx context.Context, session Session, fn func(ctx context.Context, tx *Tx, repo versa.Repository) error) error {
-	borrower := sqlpolicy.Caller()
-	begin := func(ctx context.Context) (*transaction, error) { return r.begin(ctx, session, true) }
-	return versa.RunTx(ctx, r.Repository, begin, func(t *transaction, inside versa.Repository) error {
-		return t.lend(borrower, func(ctx context.Context) error { return fn(ctx, &Tx{querier{t}}, inside) })
+	return r.source(session, true).InTx(ctx, func(ctx context.Context, s *sqlsession.Session, t *transaction, repo versa.Repository) error {
+		return fn(ctx, &Tx{querier{s, t}}, repo)
 	})
 }
 
@@ -49,28 +47,19 @@ func (r *Repository) InTx(ctx context.Context, session Session, fn func(ctx cont
 // If the reply to the COMMIT is lost, the error is [versa.ErrOutcomeUnknown]:
 // [Repository.InTx] is the one that finds out. conn does not work after fn has returned.
 func (r *Repository) WithConn(ctx context.Context, session Session, fn func(ctx context.Context, conn *Conn) error) error {
-	borrower := sqlpolicy.Caller()
-	begin := func(ctx context.Context) (*transaction, error) { return r.begin(ctx, session, false) }
-	return versa.RunOnce(ctx, r.Repository, begin, func(t *transaction) error {
-		return t.lend(borrower, func(ctx context.Context) error { return fn(ctx, &Conn{querier{t}}) })
+	return r.source(session, false).OnceInTx(ctx, func(ctx context.Context, s *sqlsession.Session, t *transaction) error {
+		return fn(ctx, &Conn{querier{s, t}})
 	})
 }
 
-func (r *Repository) begin(ctx context.Context, session Session, needsTable bool) (*transaction, error) {
-	namespace, err := versa.NamespaceOf(r.Repository)
-	if err != nil {
-		return nil, retry.Mark(err, retry.Permanent)
+func (r *Repository) source(session Session, needsTable bool) sqlsession.Source[*transaction] {
+	pool := r.store.pool
+	namespace, _ := versa.NamespaceOf(r.Repository) // if that fails so does the call, before it connects
+	connect := func(ctx context.Context) (*transaction, error) {
+		c, err := pool.acquire(ctx)
+		return &transaction{store: r.store, conn: c, session: session, namespace: namespace, needsTable: needsTable}, err
 	}
-	c, err := r.store.pool.acquire(ctx)
-	if err != nil {
-		return nil, err
-	}
-	t := &transaction{store: r.store, conn: c, ctx: ctx, namespace: namespace}
-	if err := t.begin(session, needsTable); err != nil {
-		_ = t.Close()
-		return nil, err
-	}
-	return t, nil
+	return sqlsession.Source[*transaction]{Repository: r.Repository, Policy: pool.policy, Logger: pool.logger, Connect: connect}
 }
 
 // applySettings is a subquery that sets the parameters named in $2 to the values in $3, in turn.

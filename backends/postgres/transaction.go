@@ -1,54 +1,45 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"strconv"
-	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/versa-store/versa"
 	"github.com/versa-store/versa/driver"
-	"github.com/versa-store/versa/internal/sqlpolicy"
+	"github.com/versa-store/versa/internal/sqlsession"
 	"github.com/versa-store/versa/retry"
 )
 
-// upkeepTimeout bounds the statements that begin a transaction and roll it back.
-const upkeepTimeout = 5 * time.Second
+// rollbackTimeout bounds the statements that undo a transaction, or a part of it.
+const rollbackTimeout = 5 * time.Second
 
-var (
-	errTxEnded  = retry.Mark(fmt.Errorf("%w: its transaction has ended", versa.ErrClosed), retry.Permanent)
-	errRowsOpen = retry.Mark(errors.New("the rows of an earlier query are still open; close them first"), retry.Permanent)
-)
-
-// A transaction holds one connection for InTx or WithConn. It is a [driver.Tx].
+// A transaction is the connection of one InTx or WithConn. It is a [sqlsession.Conn].
 type transaction struct {
 	table
-	store        *store
-	ctx          context.Context // of the whole call
-	namespace    string
+	store      *store
+	conn       connection
+	session    Session
+	namespace  string
+	needsTable bool
+
 	id           transactionID
-	identity     string      // the connection's users before it began
-	serializable bool        // so its COMMIT itself may fail
-	reclaimed    atomic.Bool // the connection is closed, and no longer the pool's
+	identity     string // the connection's users before it began
+	serializable bool   // so its COMMIT itself may fail
 
-	mu       sync.Mutex // one statement at a time, and the fields below
-	conn     connection
-	rows     pgx.Rows // of the caller's latest query
-	failure  error
+	opaque   bool              // the caller's latest statement may be one that was prepared under a name
+	tag      pgconn.CommandTag // the reply to that statement
+	lastErr  error             // tells the pool what to make of the connection
 	wasReset bool
-	ended    bool // the connection is no longer its own
-
-	opaque           bool // the caller's latest statement may be one that was prepared under a name
-	mayHaveCommitted bool // by such a statement
+	released bool // the connection is no longer its own
 }
 
 const identitySQL = "format('%I %I', session_user, current_user)"
@@ -57,11 +48,11 @@ const identitySQL = "format('%I %I', session_user, current_user)"
 var observe = &statement{sql: `SELECT pg_backend_pid(), transaction_timestamp(), ` + identitySQL + `,
 	(SELECT relnamespace::regnamespace::text FROM pg_class WHERE oid = to_regclass($1::text)), current_setting('transaction_isolation')`}
 
-// begin takes one round trip.
-func (t *transaction) begin(session Session, needsTable bool) error {
-	beginSQL, err := session.beginSQL()
+// Begin takes one round trip.
+func (t *transaction) Begin(ctx context.Context) error {
+	beginSQL, err := t.session.beginSQL()
 	if err != nil {
-		return retry.Mark(fmt.Errorf("%w: %w", versa.ErrInvalid, err), retry.Permanent)
+		return sqlsession.Invalid(err)
 	}
 	var schema string
 	observed := step{statement: observe, args: [][]byte{nil}, row: func(f [][]byte) {
@@ -69,16 +60,14 @@ func (t *transaction) begin(session Session, needsTable bool) error {
 		t.serializable = string(f[4]) == "serializable"
 	}}
 	steps := slices.Concat([]step{{statement: &statement{sql: beginSQL}}}, t.conn.encodingSteps(), []step{observed})
-	if needsTable {
+	if t.needsTable {
 		observed.args[0] = []byte(t.store.quotedName())
 		steps = append(steps, step{statement: t.store.sql.greet, args: [][]byte{nil}}) // only for its check of the table
 	}
-	ctx, cancel := context.WithTimeout(t.ctx, upkeepTimeout)
-	defer cancel()
-	if err := exchange(ctx, t.conn.PgConn, nil, append(steps, t.setUp(session))); err != nil {
-		return t.fail(t.classifyBegin(err))
+	if err := exchange(ctx, t.conn.PgConn, nil, append(steps, t.setUp())); err != nil {
+		return t.classifyBegin(err)
 	}
-	// The session may change search_path, but the table must stay the one where a receipt is looked for.
+	// The session may change search_path, but the table must stay the one where the commit marker is looked for.
 	t.table = table{sql: t.store.statementsIn(schema), send: t.sendInside}
 	return nil
 }
@@ -90,15 +79,16 @@ func (t *transaction) classifyBegin(err error) error {
 	return t.classifyOwn(err)
 }
 
-// classifyOwn marks the failure of a statement of Versa's. Before COMMIT, nothing is in doubt.
+// classifyOwn marks the failure of a statement of Versa's. Before COMMIT, nothing has been applied.
 func (t *transaction) classifyOwn(err error) error {
+	t.lastErr = cmp.Or(err, t.lastErr)
 	return retry.Unapplied(t.store.classify(err))
 }
 
 // setUp returns the step that applies the session, and then any row-level security.
-func (t *transaction) setUp(session Session) step {
+func (t *transaction) setUp() step {
 	// A backstop for a process that freezes or vanishes with the transaction open.
-	idleLimit := min((t.store.pool.policy.HoldLimit + upkeepTimeout).Milliseconds(), math.MaxInt32)
+	idleLimit := min((t.store.pool.policy.HoldLimit + rollbackTimeout).Milliseconds(), math.MaxInt32)
 	pairs := newArgs(32)
 	if t.conn.tuned {
 		for _, s := range tuning {
@@ -106,7 +96,7 @@ func (t *transaction) setUp(session Session) step {
 			pairs.nullable(nil) // the server's own value
 		}
 	}
-	for _, s := range append([]setting{{"idle_in_transaction_session_timeout", strconv.FormatInt(idleLimit, 10)}}, session.locals()...) {
+	for _, s := range append([]setting{{"idle_in_transaction_session_timeout", strconv.FormatInt(idleLimit, 10)}}, t.session.locals()...) {
 		pairs.text(s.name)
 		pairs.text(s.value)
 	}
@@ -120,103 +110,31 @@ func (t *transaction) setUp(session Session) step {
 	}
 }
 
-// lend runs the caller's function, and takes the connection from it if that lasts too long.
-func (t *transaction) lend(borrower sqlpolicy.Borrower, fn func(context.Context) error) (err error) {
-	pool := t.store.pool
-	ctx, stop := borrower.Watch(t.ctx, pool.policy.HoldLimit, pool.logger, t.reclaim)
-	defer func() {
-		t.closeRows()
-		if cause := stop(); cause != nil {
-			t.mu.Lock()
-			defer t.mu.Unlock()
-			t.failure, err = cause, cause
-		}
-	}()
-	return fn(ctx)
-}
-
-// reclaim runs beside the function, so it touches only the socket and the pool.
-func (t *transaction) reclaim() {
-	t.reclaimed.Store(true)
+// Reclaim runs beside the function, so it touches only the socket and the pool.
+func (t *transaction) Reclaim() {
+	t.released = true
 	_ = t.conn.Conn().Close()
 	t.store.pool.orphans.add(t.id)
 	t.conn.pooled.Hijack()
 }
 
-func (t *transaction) closeRows() {
-	t.mu.Lock()
-	rows := t.rows
-	t.mu.Unlock()
-	if rows != nil {
-		rows.Close()
+// Review goes by the reply too, since a statement that was prepared under a name shows no SQL to admit.
+func (t *transaction) Review(err error) error {
+	t.lastErr = cmp.Or(err, t.lastErr)
+	switch lost := t.conn.IsClosed(); {
+	case t.tag.String() == "COMMIT", lost && t.opaque, !lost && t.conn.TxStatus() == 'I':
+		return errors.Join(driver.ErrTxEnded, err)
+	case err != nil && (lost || codeOf(err) != "" || errors.Is(err, versa.ErrInvalid)): // the last from an admittedRewriter
+		return classifyInTx(err, lost)
 	}
-}
-
-// use runs one statement, unless the transaction has failed or ended.
-func (t *transaction) use(statement func() error) error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	switch {
-	case t.ended || t.reclaimed.Load():
-		return errTxEnded
-	case t.failure != nil:
-		return t.failure
-	case t.conn.IsBusy():
-		return errRowsOpen
-	}
-	return statement()
-}
-
-// fail keeps the first failure, and returns err. It needs t.mu.
-func (t *transaction) fail(err error) error {
-	if t.failure == nil {
-		t.failure = err
-	}
-	return err
-}
-
-// note looks at what one of the caller's statements left behind. It needs t.mu.
-func (t *transaction) note(tag pgconn.CommandTag, err error) error {
-	switch {
-	case t.ended:
-	case t.mayHaveEnded(tag):
-		t.mayHaveCommitted = true
-		return t.fail(errors.Join(driver.ErrTxEnded, err))
-	case err != nil && (t.conn.IsClosed() || codeOf(err) != ""):
-		_ = t.fail(classifyInTx(err, t.conn.IsClosed()))
-	}
-	return err
-}
-
-// mayHaveEnded goes by the reply, since a statement that was prepared under a name shows no SQL to admit.
-func (t *transaction) mayHaveEnded(tag pgconn.CommandTag) bool {
-	if tag.String() == "COMMIT" {
-		return true
-	}
-	if t.conn.IsClosed() {
-		return t.opaque
-	}
-	return t.conn.TxStatus() == 'I'
+	return nil // pgx refused the statement without sending it
 }
 
 // sendInside prepares nothing: a pooler that lost the statement would fail the whole transaction.
 func (t *transaction) sendInside(ctx context.Context, build func() []step) error {
-	return t.use(func() error {
-		// The call may have been for another namespace than the caller's own SQL is in.
-		steps := t.enter(append(t.conn.encodingSteps(), build()...), t.namespace)
-		if err := exchange(ctx, t.conn.PgConn, nil, steps); err != nil {
-			return t.fail(t.classifyOwn(err))
-		}
-		return nil
-	})
-}
-
-func (t *transaction) Limits() driver.Limits { return t.store.Limits() }
-
-func (t *transaction) Failure() error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.failure
+	// The call may have been for another namespace than the caller's own SQL is in.
+	steps := t.enter(append(t.conn.encodingSteps(), build()...), t.namespace)
+	return t.classifyOwn(exchange(ctx, t.conn.PgConn, nil, steps))
 }
 
 // statementsIn returns the table's statements with its schema spelt out, as the server quotes it.

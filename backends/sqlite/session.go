@@ -2,6 +2,7 @@ package sqlite
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"maps"
@@ -11,8 +12,8 @@ import (
 
 	"github.com/versa-store/versa"
 	"github.com/versa-store/versa/internal/sqlpolicy"
+	"github.com/versa-store/versa/internal/sqlsession"
 	"github.com/versa-store/versa/internal/sqlstore"
-	"github.com/versa-store/versa/retry"
 )
 
 // A Session is what a connection is given before a function runs on it.
@@ -44,7 +45,9 @@ var ErrHeldTooLong = sqlpolicy.ErrHeldTooLong
 // connection is then closed, which also rolls back a transaction that fn left
 // open. One held past pool_hold_limit is closed under fn.
 func (r *Repository) WithConn(ctx context.Context, session Session, fn func(ctx context.Context, conn *Conn) error) error {
-	return r.store.sessions.WithConn(ctx, r.Repository, sqlpolicy.Caller(), r.store.connector(r.store.readers, session), fn)
+	return r.source(r.store.readers, session).Once(ctx, func(ctx context.Context, s *sqlsession.Session, c *sessionConn) error {
+		return fn(ctx, sqlstore.NewConn(s, c.Conn, isBusy))
+	})
 }
 
 // InTx runs fn in a transaction, and commits if it returns nil. The writes of
@@ -53,7 +56,14 @@ func (r *Repository) WithConn(ctx context.Context, session Session, fn func(ctx 
 //
 // All other writes to the file wait meanwhile, so fn must write only through tx and repo.
 func (r *Repository) InTx(ctx context.Context, session Session, fn func(ctx context.Context, tx *Tx, repo versa.Repository) error) error {
-	return r.store.sessions.InTx(ctx, r.Repository, sqlpolicy.Caller(), r.store.connector(r.store.writer, session), fn)
+	return r.source(r.store.writer, session).InTx(ctx, func(ctx context.Context, s *sqlsession.Session, c *sessionConn, repo versa.Repository) error {
+		return fn(ctx, sqlstore.NewTx(s, c.Conn), repo)
+	})
+}
+
+func (r *Repository) source(db *sql.DB, session Session) sqlsession.Source[*sessionConn] {
+	connect := func(ctx context.Context) (*sessionConn, error) { return r.store.openSession(ctx, db, session) }
+	return sqlsession.Source[*sessionConn]{Repository: r.Repository, Policy: r.store.policy, Logger: r.store.logger, Connect: connect}
 }
 
 var pragmaName = regexp.MustCompile(`^\w{1,64}$`)
@@ -76,7 +86,7 @@ func (s Session) apply(ctx context.Context, q sqlstore.Querier) error {
 		known := false
 		err := sqlstore.Each(ctx, q, "SELECT 1 FROM pragma_pragma_list WHERE name = lower(?)", []any{name}, []any{&known}, func() {})
 		if err == nil && !known {
-			return retry.Mark(fmt.Errorf("%w: SQLite has no pragma %s", versa.ErrInvalid, name), retry.Permanent)
+			return sqlsession.Invalid(fmt.Errorf("SQLite has no pragma %s", name))
 		}
 		if err == nil {
 			err = sqlstore.Exec(ctx, q, "PRAGMA "+name+" = '"+strings.ReplaceAll(s.Settings[name], "'", "''")+"'")
@@ -92,5 +102,5 @@ func (s Session) needNoUndoing() error {
 	if len(s.Settings) == 0 {
 		return nil
 	}
-	return retry.Mark(fmt.Errorf("%w: a database in memory keeps its connection, so settings could not be undone; put them in its DSN", versa.ErrInvalid), retry.Permanent)
+	return sqlsession.Invalid(errors.New("a database in memory keeps its connection, so settings could not be undone; put them in its DSN"))
 }

@@ -104,5 +104,5 @@ func newStore(name sqlpolicy.Table, policy driver.PoolPolicy, logger *slog.Logge
 	if name.Schema != "" {
 		return nil, errors.New("a table's name on SQLite must have no dot")
 	}
-	return &store{table: sqlstore.NewTable(name, &dialect), policy: policy, sessions: sqlstore.Sessions{Policy: policy, Logger: logger}}, nil
+	return &store{table: sqlstore.NewTable(name, &dialect), policy: policy, logger: logger}, nil
 }

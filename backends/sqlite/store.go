@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"strings"
 	"time"
@@ -36,7 +37,7 @@ type store struct {
 	readers, writer *sql.DB
 	path            string // empty over the caller's own pool
 	policy          driver.PoolPolicy
-	sessions        sqlstore.Sessions
+	logger          *slog.Logger
 }
 
 func (s *store) borrowed() bool { return s.path == "" }

@@ -1,12 +1,16 @@
 package sqlpolicy
 
 import (
+	"errors"
 	"fmt"
 	"time"
 
 	"github.com/versa-store/versa/driver"
 	"github.com/versa-store/versa/retry"
 )
+
+// ErrHeldTooLong is wrapped by the error of a function whose connection was reclaimed.
+var ErrHeldTooLong = errors.New("the connection was held past pool_hold_limit, and was reclaimed")
 
 // NoTable says that a table is missing. Like the others here, it marks its error.
 func NoTable(table Table, cause error) error {

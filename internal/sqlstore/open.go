@@ -43,3 +43,8 @@ func Borrowing(db *sql.DB, table string, holdLimit time.Duration) (sqlpolicy.Tab
 	name, err := sqlpolicy.ParseTable(table)
 	return name, sqlpolicy.Pool(driver.PoolPolicy{MaxOpen: db.Stats().MaxOpenConnections, HoldLimit: holdLimit}, false), err
 }
+
+// Failure returns an error in the form that the core gives its own.
+func Failure(op versa.Operation, kind, cause error) error {
+	return &versa.Error{Op: op, Index: -1, Kind: kind, Err: cause}
+}
