@@ -77,8 +77,7 @@ func (c *Combiner) tryInQueue(w *commit.Writer, u *commit.Update) (_ driver.Row,
 	for returning := false; ; returning = true {
 		q, waiter := c.join(w, u, returning)
 		if waiter == nil {
-			defer c.handOver(q)
-			result, err := w.TryUpdate(u)
+			result, err := c.goFirst(q, w, u)
 			return result, false, err
 		}
 		w.ForgetRefusal()
@@ -88,6 +87,11 @@ func (c *Combiner) tryInQueue(w *commit.Writer, u *commit.Update) (_ driver.Row,
 			return answer.row, answer.alone, answer.err
 		}
 	}
+}
+
+func (c *Combiner) goFirst(q *queue, w *commit.Writer, u *commit.Update) (driver.Row, error) {
+	defer c.handOver(q) // even if its function panics
+	return w.TryUpdate(u)
 }
 
 // join puts an update in its key's queue. If there was none, it opens one and returns no waiter: the caller goes first.

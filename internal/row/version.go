@@ -50,7 +50,7 @@ func parseVersion(version string) (stamp, error) {
 	if version == "" {
 		return stamp{}, errs.Invalidf("the version is empty; pass the one that a read or a write returned")
 	}
-	b, ok := decodeVersion(version)
+	b, ok := decodeVersion(make([]byte, 0, maxStampSize), version)
 	if !ok {
 		return stamp{}, errs.Invalidf("the version is mangled; pass it exactly as a read or a write returned it")
 	}
@@ -65,12 +65,12 @@ func parseVersion(version string) (stamp, error) {
 	return s, nil
 }
 
-// decodeVersion verifies the checksum, and strips it.
-func decodeVersion(version string) ([]byte, bool) {
+// decodeVersion decodes into buffer, verifies the checksum, and strips it.
+func decodeVersion(buffer []byte, version string) ([]byte, bool) {
 	if len(version) > versionEncoding.EncodedLen(maxStampSize) {
 		return nil, false
 	}
-	b, err := versionEncoding.DecodeString(version)
+	b, err := versionEncoding.AppendDecode(buffer, []byte(version))
 	n := len(b) - crc32.Size
 	// The decoder skips line breaks, so only the length shows them.
 	if err != nil || len(version) != versionEncoding.EncodedLen(len(b)) || (n != stampSize && n != stampSize+expirySize) {

@@ -61,7 +61,7 @@ type Outcome struct {
 
 // Deliver applies swaps exactly once, or finds that they never can apply. Any
 // error but ErrOutcomeUnknown means that they were not applied.
-func (s *Settler) Deliver(to Requester, swaps []driver.Swap) (Outcome, error) {
+func (s Settler) Deliver(to Requester, swaps []driver.Swap) (Outcome, error) {
 	defer s.Rows.Forget(swaps)
 	d := delivery{settler: s, to: to, swaps: swaps, sent: stopwatch.StartAt(s.Now()), mode: request.Settling}
 	d.hasEffect = !s.InTx && slices.ContainsFunc(swaps, func(s driver.Swap) bool { return !s.Check })
@@ -83,7 +83,7 @@ func (s *Settler) Deliver(to Requester, swaps []driver.Swap) (Outcome, error) {
 
 // A delivery is one write whose first reply did not say that it was applied.
 type delivery struct {
-	settler   *Settler
+	settler   Settler
 	to        Requester
 	swaps     []driver.Swap
 	hasEffect bool // it changes a row, and no rollback would undo that
