@@ -8,9 +8,9 @@ import (
 
 const unpaired = -1
 
-// An alignment says which element of an array each element of its edited form
-// came from. JSON elements have no identity, so the evidence is taken strongest
-// first: equality, then members that single an element out, then position.
+// An alignment says which element of an array each element of its edited form came from.
+// It follows the rules in docs/collections.md, in their order: an equal element, then one that
+// shares an ID or another unique member, then the one in the same place unless it was replaced.
 type alignment struct {
 	before, after []*node
 	source        []int  // for each of after, an index into before, or unpaired
@@ -28,14 +28,15 @@ func align(before, after []*node) *alignment {
 	return a
 }
 
-// pair joins two elements if both are still single.
+// pair joins two elements unless either is already paired.
 func (a *alignment) pair(from, to int) {
 	if !a.taken[from] && a.source[to] == unpaired {
 		a.taken[from], a.source[to] = true, from
 	}
 }
 
-// pairUnmoved comes first so that each of several equal elements keeps its own past.
+// pairUnmoved pairs equal elements that are in the same place, counted from either end. It comes
+// first because elements that look equal to the type may have different unknown members.
 func (a *alignment) pairUnmoved() {
 	shift := len(a.before) - len(a.after)
 	pairIfEqual := func(from, to int) bool {
@@ -56,21 +57,22 @@ func (a *alignment) pairUnmoved() {
 }
 
 func (a *alignment) pairMoved() {
-	single := map[uint64][]int{}
+	free := map[uint64][]int{}
 	for from, element := range a.before {
 		if !a.taken[from] {
-			single[element.hash] = append(single[element.hash], from)
+			free[element.hash] = append(free[element.hash], from)
 		}
 	}
 	for to, element := range a.after {
-		if equals := single[element.hash]; a.source[to] == unpaired && len(equals) > 0 {
+		if equals := free[element.hash]; a.source[to] == unpaired && len(equals) > 0 {
 			a.pair(equals[0], to)
-			single[element.hash] = equals[1:]
+			free[element.hash] = equals[1:]
 		}
 	}
 }
 
-// pairByMembers pairs objects that share a member which no other element has, the likeliest first.
+// pairByMembers pairs objects that share a member which no other element has. An object may share such
+// members with several, as when it takes over another's quantity, so the strongest and nearest match wins.
 func (a *alignment) pairByMembers() {
 	type match struct{ from, to, weight int }
 	var matches []match
@@ -113,7 +115,7 @@ func owners(elements []*node) map[feature]int {
 	return owner
 }
 
-// weightOf says how well a member identifies its object. Names outlast quantities.
+// weightOf says how well a member identifies its object. An edit changes text less often than numbers.
 func weightOf(member *node) int {
 	switch {
 	case isID(member):
@@ -124,7 +126,7 @@ func weightOf(member *node) int {
 	return 1
 }
 
-// pairByPosition takes an element for an edit of the one that stood in its place.
+// pairByPosition pairs each remaining element with the one that stood in its place.
 func (a *alignment) pairByPosition() {
 	from := -1
 	for to, source := range a.source {
@@ -172,7 +174,7 @@ func membersOf(element *node) []*node {
 
 func isID(member *node) bool { return strings.EqualFold(member.name, "id") }
 
-// idOf returns an object's member named "id", unless that has yet to be given a value.
+// idOf returns an object's member named "id", unless it has the zero value.
 func idOf(element *node) *node {
 	for _, m := range membersOf(element) {
 		if isID(m) && !slices.Contains([]string{`""`, "0", "null"}, string(m.text)) {

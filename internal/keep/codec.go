@@ -2,8 +2,8 @@
 // stored beside them.
 //
 // What a type knows of a stored value is whatever survives decoding and encoding
-// it again, so this works through custom marshalers too. The rest is carried over
-// into the edited value. Types serve only to tell a zeroed field from a removed one.
+// it again, so this works through custom marshalers too. The rest is restored
+// in the edited value. Types serve only to tell a zeroed field from a removed one.
 package keep
 
 import (

@@ -23,6 +23,11 @@ type entity struct {
 	Name string `json:"name"`
 }
 
+type tag struct {
+	K string `json:"k"`
+	V string `json:"v"`
+}
+
 type order struct {
 	Name    string           `json:"name,omitempty"`
 	Ptr     *line            `json:"ptr,omitempty"`
@@ -37,7 +42,11 @@ type order struct {
 	Renamed *renamed         `json:"renamed,omitempty"`
 	Sorted  sorted           `json:"sorted,omitempty"`
 	Raw     *json.RawMessage `json:"raw,omitempty"`
-	Hidden  string           `json:"-"`
+	IDs     []struct {
+		ID string `json:"id"`
+	} `json:"ids,omitempty"`
+	Tags   []tag  `json:"tags,omitempty"`
+	Hidden string `json:"-"`
 }
 
 // renamed reads its field under a former name too, and marshals with HTML escaping.
@@ -114,6 +123,11 @@ func TestEncodeKeepsWhatTheTypeDoesNotKnow(t *testing.T) {
 		"replaced":          {ab, func(o *order) { o.Lines[1] = line{"c", 3} }, `{"lines":[{"sku":"a","qty":1,"x":"A"},{"sku":"c","qty":3}]}`},
 		"equal elements":    {`{"lines":[{"x":1},{"x":2}]}`, func(o *order) { o.Lines[0].Qty = 1 }, `{"lines":[{"sku":"","qty":1,"x":1},{"sku":"","qty":0,"x":2}]}`},
 		"the ID decides":    {entities, func(o *order) { o.Grid[0] = []entity{{3, "m"}, {1, "o"}} }, `{"grid":[[{"id":3,"name":"m"},{"id":1,"name":"o","x":1}]]}`},
+		"an ID respelt":     {`{"ids":[{"id":"\u0061","x":1}]}`, func(*order) {}, `{"ids":[{"id":"\u0061","x":1}]}`},
+		"an ID assigned":    {`{"grid":[[{"id":0,"name":"n","x":1}]]}`, func(o *order) { o.Grid[0][0].ID = 5 }, `{"grid":[[{"id":5,"name":"n","x":1}]]}`},
+		"an equal one gone": {`{"lines":[{"x":1},{"qty":1},{"x":2}]}`, func(o *order) { o.Lines = o.Lines[1:] }, `{"lines":[{"sku":"","qty":1},{"sku":"","qty":0,"x":2}]}`},
+		"a copy, no ID":     {entities, func(o *order) { o.Grid[0] = []entity{{0, "n"}, {1, "o"}} }, `{"grid":[[{"id":0,"name":"n"},{"id":1,"name":"o","x":1}]]}`},
+		"a tie stays put":   {`{"tags":[{"k":"a","v":"1","x":1},{"k":"b","v":"2","x":2}]}`, func(o *order) { o.Tags = []tag{{"c", "3"}, {"b", "1"}} }, `{"tags":[{"k":"c","v":"3"},{"k":"b","v":"1","x":2}]}`},
 		"sorted on reading": {`{"sorted":[{"sku":"b","x":"B"},{"sku":"a","x":"A"}]}`, func(*order) {}, `{"sorted":[{"sku":"a","qty":0,"x":"A"},{"sku":"b","qty":0,"x":"B"}]}`},
 	} {
 		if got := rewrite(t, c.stored, c.edit); got != c.want {
@@ -129,7 +143,7 @@ func TestTooManyRespeltKeysAreRefused(t *testing.T) {
 	}
 	value, original, _ := Open[map[int]int]([]byte("{" + strings.Join(members, ",") + "}"))
 	clear(value)
-	if text, err := original.Encode(&value); !errors.Is(err, errTangled) {
+	if text, err := original.Encode(&value); !errors.Is(err, errAmbiguous) {
 		t.Errorf("got %.50s and %v", text, err)
 	}
 }

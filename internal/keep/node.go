@@ -8,15 +8,15 @@ import (
 
 // A node is a JSON value, and its name if it is a member of an object.
 type node struct {
-	text       []byte
-	children   []*node
-	name       string
-	quotedName []byte
-	position   int    // among its siblings
-	hash       uint64 // the same for values that differ only in the order of members
-	carried    *label // set if it is an unknown member, now in the edited value
-	revived    bool   // it is a zero value that is there only to hold carried members
-	grafted    bool   // it is an edited member that a stored one has been matched with
+	text          []byte
+	children      []*node
+	name          string
+	quotedName    []byte
+	position      int    // among its siblings
+	hash          uint64 // the same for values that differ only in the order of members
+	restored      *group // set if it is an unknown member that was copied into the edited value
+	isPlaceholder bool   // it is a zero value that is there only to hold restored members
+	matched       bool   // it is an edited member that has been matched with a stored one
 }
 
 // kind returns the first byte of an object, array or string, and zero for anything else.
@@ -27,16 +27,16 @@ func (n *node) kind() byte {
 	return 0
 }
 
-// appendTo writes n without the carried members that are dropped, and the revived
-// ones that then hold none. It reports whether it wrote any carried member.
-func (n *node) appendTo(out []byte, dropped map[label]bool) (_ []byte, carries bool) {
-	if n.carried != nil || len(n.children) == 0 {
-		return append(out, n.text...), n.carried != nil
+// appendTo writes n without the restored members that are dropped, and the
+// placeholders that then hold none. It reports whether it wrote any restored member.
+func (n *node) appendTo(out []byte, dropped map[group]bool) (_ []byte, hasRestored bool) {
+	if n.restored != nil || len(n.children) == 0 {
+		return append(out, n.text...), n.restored != nil
 	}
 	out = append(out, n.text[0])
 	start := len(out)
 	for _, child := range n.children {
-		if child.carried != nil && dropped[*child.carried] {
+		if child.restored != nil && dropped[*child.restored] {
 			continue
 		}
 		longer := out
@@ -46,13 +46,13 @@ func (n *node) appendTo(out []byte, dropped map[label]bool) (_ []byte, carries b
 		if child.quotedName != nil {
 			longer = append(append(longer, child.quotedName...), ':')
 		}
-		if longer, holds := child.appendTo(longer, dropped); holds || !child.revived {
-			out, carries = longer, carries || holds
+		if longer, holds := child.appendTo(longer, dropped); holds || !child.isPlaceholder {
+			out, hasRestored = longer, hasRestored || holds
 		} else {
 			out = longer[:len(out)]
 		}
 	}
-	return append(out, n.text[len(n.text)-1]), carries
+	return append(out, n.text[len(n.text)-1]), hasRestored
 }
 
 var seed = maphash.MakeSeed()

@@ -28,11 +28,11 @@ func (o Original[T]) Encode(edited *T) ([]byte, error) {
 	if err != nil || bytes.Equal(o.stored, o.known) {
 		return text, err
 	}
-	g := graft{labels: map[label]bool{}, fields: fieldCache{}}
+	r := restorer{groups: map[group]bool{}, fields: fieldCache{}}
 	tree := parse(text)
-	g.carry(parse(o.stored), parse(o.known), tree, shape{reflect.TypeFor[T]()})
-	if !g.changed {
+	r.restore(parse(o.stored), parse(o.known), tree, shape{reflect.TypeFor[T]()})
+	if !r.changed {
 		return text, nil
 	}
-	return vet[T](text, tree, g.labels)
+	return verify[T](text, tree, r.groups)
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/versa-store/versa/internal/jsonfield"
 )
 
-// A shape is the Go type that a JSON value seems to stand for. It is a guess,
-// which a custom marshaler may belie. The zero shape is no guess at all.
+// A shape is the Go type that a JSON value seems to stand for. A custom
+// marshaler may make it wrong. The zero shape means that the type is not known.
 type shape struct{ reflect.Type }
 
 // kind looks through pointers.
