@@ -52,8 +52,8 @@ func numberIdentity(number json.Number) string {
 	return strconv.FormatBool(negative) + strings.TrimLeft(digits, "0") + "e" + strconv.FormatInt(power, 10)
 }
 
-// suspects matches what may decode to U+FFFD, which the group captures, and steps over other escapes.
-var suspects = regexp.MustCompile(`(?i)\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..|\\ufffd|\x{FFFD})|\\.`)
+// replaced captures each spelling that decodes to U+FFFD. Its other branches consume valid pairs and other escapes.
+var replaced = regexp.MustCompile(`(?i)\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..|\\ufffd|\x{FFFD})|\\.`)
 
 // stringIdentity is the decoded string, but tells apart the halves of surrogate
 // pairs, which all decode to U+FFFD.
@@ -63,7 +63,7 @@ func stringIdentity(v *value) string {
 		return decoded
 	}
 	var spellings []byte
-	for _, match := range suspects.FindAllSubmatch(v.text, -1) {
+	for _, match := range replaced.FindAllSubmatch(v.text, -1) {
 		spellings = append(spellings, match[1]...)
 	}
 	return decoded + "\xff" + strings.ReplaceAll(strings.ToLower(string(spellings)), `\ufffd`, "\uFFFD")

@@ -49,7 +49,7 @@ func (m *merger) merge(at *step, base, mine, theirs *value) (*value, error) {
 	case equal(theirs, base):
 		return mine, nil
 	}
-	return m.settle(Field{Base: base.raw(), Mine: mine.raw(), Theirs: theirs.raw(), at: at})
+	return m.resolveField(Field{Base: base.raw(), Mine: mine.raw(), Theirs: theirs.raw(), at: at})
 }
 
 func (m *merger) mergeMembers(at *step, base, mine, theirs *value) (*value, error) {
@@ -68,7 +68,7 @@ func (m *merger) mergeMembers(at *step, base, mine, theirs *value) (*value, erro
 	return &value{members: members}, nil
 }
 
-func (m *merger) settle(f Field) (*value, error) {
+func (m *merger) resolveField(f Field) (*value, error) {
 	var text json.RawMessage
 	err := ErrUnresolved
 	if m.resolve != nil {

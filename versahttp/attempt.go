@@ -90,7 +90,7 @@ func bufferRequest(req *http.Request) error {
 	return nil
 }
 
-// send makes one attempt. The timeout ends with it, and so spares a body that streams.
+// send makes one attempt. The timeout stops when it returns, so it does not cut off a body that streams.
 func send(ctx context.Context, base http.RoundTripper, req *http.Request, timeout time.Duration) (*http.Response, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	timer := time.AfterFunc(timeout, func() { cancel(fmt.Errorf("no answer within the attempt timeout of %v", timeout)) })
@@ -125,7 +125,7 @@ func bufferResponse(resp *http.Response) error {
 	return err
 }
 
-// failureOf returns nil for an answer that stands, or else an error marked with its class.
+// failureOf returns nil for a response that is final, or else an error marked with its retry class.
 func failureOf(resp *http.Response, err error) error {
 	if err != nil {
 		return retry.Mark(err, classOf(err))

@@ -52,20 +52,20 @@ func (t *Transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		policy.MaxAttempts, policy.AttemptTimeout = 1, math.MaxInt64 // a long upload has only its context to bound it
 	}
 	t.budget.Called()
-	x := exchange{transport: t, req: req, backoff: retry.Backoff{Policy: policy}, doubt: inheritsDoubt(req)}
+	x := exchange{transport: t, req: req, backoff: retry.Backoff{Policy: policy}, maybeApplied: redirectsUnknownWrite(req)}
 	return x.run()
 }
 
 // exchangeKey finds its exchange in the context of an attempt.
 type exchangeKey struct{}
 
-// inheritsDoubt reports whether req follows a redirect of a write that may have been applied.
-func inheritsDoubt(req *http.Request) bool {
+// redirectsUnknownWrite reports whether req follows a redirect of a write that may have been applied.
+func redirectsUnknownWrite(req *http.Request) bool {
 	if req.Response == nil || req.Response.Request == nil || isSafe(req.Method) {
 		return false
 	}
 	before, ok := req.Response.Request.Context().Value(exchangeKey{}).(*exchange)
-	return ok && before.doubt
+	return ok && before.maybeApplied
 }
 
 // CloseIdleConnections passes on the call of [http.Client.CloseIdleConnections].
@@ -75,10 +75,10 @@ func (t *Transport) CloseIdleConnections() {
 
 // An exchange is one request on its way through its attempts.
 type exchange struct {
-	transport *Transport
-	req       *http.Request
-	backoff   retry.Backoff
-	doubt     bool // an attempt of an unsafe request may have been applied
+	transport    *Transport
+	req          *http.Request
+	backoff      retry.Backoff
+	maybeApplied bool // an attempt of an unsafe request may have been applied
 }
 
 func (x *exchange) run() (*http.Response, error) {
@@ -118,7 +118,7 @@ func (x *exchange) attempt() (resp *http.Response, failure error) {
 	resp, err := send(ctx, cmp.Or(x.transport.Base, http.DefaultTransport), x.req, x.backoff.Policy.AttemptTimeout)
 	if failure = failureOf(resp, err); !isSafe(x.req.Method) {
 		unanswered := written.Load() > 1 || (written.Load() == 1 && resp == nil)
-		x.doubt = x.doubt || unanswered || (failure != nil && retry.ClassOf(failure) == retry.PerhapsApplied)
+		x.maybeApplied = x.maybeApplied || unanswered || (failure != nil && retry.ClassOf(failure) == retry.PerhapsApplied)
 	}
 	return resp, failure
 }
@@ -136,9 +136,9 @@ func (x *exchange) rewind() (err error) {
 	return err
 }
 
-// answer returns a response that is not retried, unless it leaves a doubt standing.
+// answer returns a response that is not retried, unless it cannot tell whether an earlier attempt was applied.
 func (x *exchange) answer(resp *http.Response) (*http.Response, error) {
-	if x.doubt && isSilentOnEarlierAttempts(resp.StatusCode) {
+	if x.maybeApplied && isSilentOnEarlierAttempts(resp.StatusCode) {
 		return x.giveUp(resp, statusFailure(resp, retry.Permanent))
 	}
 	return resp, nil
@@ -148,13 +148,13 @@ func (x *exchange) answer(resp *http.Response) (*http.Response, error) {
 func (x *exchange) giveUp(resp *http.Response, failure error) (*http.Response, error) {
 	class := retry.ClassOf(failure)
 	if resp != nil {
-		if !x.doubt || class == retry.PerhapsApplied {
+		if !x.maybeApplied || class == retry.PerhapsApplied {
 			return resp, nil
 		}
 		closeBody(resp.Body)
 	}
 	switch {
-	case x.doubt:
+	case x.maybeApplied:
 		return nil, fmt.Errorf("%w: %w", versa.ErrOutcomeUnknown, failure)
 	case class == retry.Permanent || x.req.Context().Err() != nil:
 		return nil, failure

@@ -12,23 +12,25 @@ import (
 	"github.com/versa-store/versa/retry"
 )
 
-// A borrowedLink serves a caller's own client, which takes no policy of ours.
-// Where the SDK would ignore a deadline, it leaves the SDK behind.
-type borrowedLink struct {
-	introduce  sync.Once
-	introduced chan struct{}
+// A borrowedTransport sends the requests of a caller's own client, to which no policy can be added.
+// The SDK sometimes ignores a deadline, so it runs in a goroutine that send need not wait for.
+type borrowedTransport struct {
+	learnOnce     sync.Once
+	regionsLearnt chan struct{}
 }
 
-func newBorrowedLink() *borrowedLink { return &borrowedLink{introduced: make(chan struct{})} }
+func newBorrowedTransport() *borrowedTransport {
+	return &borrowedTransport{regionsLearnt: make(chan struct{})}
+}
 
-// oneWriteRegion withdraws the consent, which the SDK gives unasked, to writes
-// that another region's may undo. Without it, only the first write region takes them.
+// oneWriteRegion overrides a header by which the SDK allows writes in any region, where
+// a write in another region may undo them. With it false, only the first write region accepts writes.
 var oneWriteRegion = http.Header{"x-ms-cosmos-allow-tentative-writes": {"false"}}
 
-func (l *borrowedLink) send(ctx context.Context, to *azcosmos.ContainerClient, _ bool, r request) (*http.Response, error) {
-	l.introduce.Do(func() { go l.learnRegions(ctx, to) })
+func (t *borrowedTransport) send(ctx context.Context, to *azcosmos.ContainerClient, _ bool, r request) (*http.Response, error) {
+	t.learnOnce.Do(func() { go t.learnRegions(ctx, to) })
 	select {
-	case <-l.introduced:
+	case <-t.regionsLearnt:
 	case <-ctx.Done():
 		return nil, retry.Mark(ctx.Err(), retry.NotApplied)
 	}
@@ -51,11 +53,11 @@ func (l *borrowedLink) send(ctx context.Context, to *azcosmos.ContainerClient, _
 // Do lets [httppool.Send] watch the SDK's connections, through the carrier's context.
 func (r request) Do(carrier *http.Request) (*http.Response, error) { return r(carrier.Context()) }
 
-// learnRegions gets the SDK's first request, for the account's regions, out of
-// the way. That one ignores cancellation, and the read that follows it does not.
-// Its failure comes flattened to text; the next request meets the same one whole.
-func (l *borrowedLink) learnRegions(ctx context.Context, container *azcosmos.ContainerClient) {
-	defer close(l.introduced)
+// learnRegions triggers the SDK's first request, for the account's regions. That request ignores
+// cancellation, so a cancelled context sends it and nothing else. Its error is dropped, because
+// the SDK reduces it to text, and the next request gets the same error with its type.
+func (t *borrowedTransport) learnRegions(ctx context.Context, container *azcosmos.ContainerClient) {
+	defer close(t.regionsLearnt)
 	ctx, cancel := context.WithCancel(ctx)
 	cancel()
 	_, _ = container.Read(ctx, nil)

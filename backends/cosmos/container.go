@@ -24,7 +24,7 @@ const (
 	// isForeign passes the documents that lack a member which all of Versa's have. The index serves it.
 	isForeign = "(NOT IS_DEFINED(c.sort) OR NOT IS_DEFINED(c.liveUntil) OR NOT IS_DEFINED(c.opaque))"
 
-	// presenceLifetime is how long a sign of the container lasts. The service throttles reads of its description.
+	// presenceLifetime is how long the container is assumed to exist after it was seen. The service throttles reads of its description.
 	presenceLifetime = time.Minute
 )
 
@@ -35,7 +35,7 @@ type presence struct {
 }
 
 func (p *presence) confirm() { p.confirmed.Store(time.Now().Unix()) }
-func (p *presence) doubt()   { p.confirmed.Store(0) }
+func (p *presence) forget()  { p.confirmed.Store(0) }
 
 func (p *presence) isRecent() bool {
 	return time.Since(time.Unix(p.confirmed.Load(), 0)).Abs() < presenceLifetime
@@ -45,7 +45,7 @@ func (p *presence) isRecent() bool {
 func (s *store) confirmMiss(ctx context.Context, notFound *reply, nearest bool) error {
 	// The gateway's message often names what it missed, but its text is no contract.
 	if bytes.Contains(notFound.body, []byte("ResourceType: Collection")) {
-		s.presence.doubt()
+		s.presence.forget()
 	}
 	err := s.confirmContainer(ctx, nearest)
 	if err == nil {
@@ -54,7 +54,7 @@ func (s *store) confirmMiss(ctx context.Context, notFound *reply, nearest bool) 
 	return err
 }
 
-// confirmContainer reads the container's description, unless there has been a sign of it lately.
+// confirmContainer reads the container's description, unless it was recently seen to exist.
 func (s *store) confirmContainer(ctx context.Context, nearest bool) error {
 	if s.presence.isRecent() {
 		return nil

@@ -60,7 +60,7 @@ type Config struct {
 // The client's PreferredRegions apply to every read. On an account where several
 // regions take writes, give it none.
 func New(ctx context.Context, client *azcosmos.Client, config Config, opts ...versa.Option) (versa.Repository, error) {
-	s, err := newStore(client, config, newBorrowedLink())
+	s, err := newStore(client, config, newBorrowedTransport())
 	if err != nil {
 		return nil, &versa.Error{Op: versa.OpOpen, Index: -1, Kind: versa.ErrInvalid, Err: err}
 	}
@@ -100,16 +100,16 @@ func openWith(config driver.Config, entra func() (azcore.TokenCredential, error)
 	if err != nil {
 		return nil, err
 	}
-	link := newOwnLink(pool, connect, strings.Split(config.Params["regions"], ","))
-	client, err := link.newClient(link.forward)
+	transport := newOwnTransport(pool, connect, strings.Split(config.Params["regions"], ","))
+	client, err := transport.newClient(transport.forward)
 	if err != nil {
 		return nil, err
 	}
-	s, err := newStore(client, Config{database, container}, link)
+	s, err := newStore(client, Config{database, container}, transport)
 	if err != nil {
 		return nil, err
 	}
-	return &ownStore{s, link}, nil
+	return &ownStore{s, transport}, nil
 }
 
 func endpointOf(config driver.Config) (*url.URL, error) {

@@ -53,12 +53,12 @@ func keyConnector(endpoint *url.URL, key string) (connector, error) {
 	}, nil
 }
 
-// An entraCredential marks its errors, which nothing tells from others once the SDK has passed them on.
+// An entraCredential classifies its errors at once, because they cannot be recognised after the SDK has wrapped them.
 type entraCredential struct{ azcore.TokenCredential }
 
 func (c entraCredential) GetToken(ctx context.Context, options policy.TokenRequestOptions) (azcore.AccessToken, error) {
-	// Only the SDK's question about the account is cut loose from its caller's context, and that one is never sent.
-	if t, ok := ctx.Value(tripKey{}).(*trip); ok && ctx.Done() != t.done {
+	// Only the SDK's own request for the account is detached from the caller's context. It is never sent, so it needs no token.
+	if t, ok := ctx.Value(requestStateKey{}).(*requestState); ok && ctx.Done() != t.done {
 		return azcore.AccessToken{}, nil
 	}
 	token, err := c.TokenCredential.GetToken(ctx, options)
@@ -81,7 +81,7 @@ func classifySignIn(err error) error {
 }
 
 // isTransientSignIn holds for the statuses that azidentity would retry by itself,
-// but for the SDK passing on to it our order not to. A managed identity's service
+// if the SDK did not pass our retry options on to it. A managed identity's service
 // answers 404 or 410 while it is being updated.
 func isTransientSignIn(status int) bool {
 	switch status {

@@ -124,8 +124,8 @@ var (
 	errNotReady      = errors.New("the new container is not ready yet, which can take a minute")
 )
 
-// classifySilence marks an error that came in place of a reply.
-func classifySilence(err error) error {
+// classifyNoReply marks an error that came in place of a reply.
+func classifyNoReply(err error) error {
 	class := retry.ClassOf(err)
 	if quoting, ok := errors.AsType[*url.Error](err); ok {
 		err = &quietError{quoting.Err.Error(), err}

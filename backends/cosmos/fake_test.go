@@ -53,7 +53,7 @@ func (f *fake) open(t *testing.T, opts ...versa.Option) (versa.Repository, *ownS
 
 func (f *fake) borrowed(options *azcosmos.ClientOptions) *store {
 	client := must(azcosmos.NewClientWithKey(f.URL, must(azcosmos.NewKeyCredential(fakeKey)), options))
-	return must(newStore(client, Config{"db", "c"}, newBorrowedLink()))
+	return must(newStore(client, Config{"db", "c"}, newBorrowedTransport()))
 }
 
 func (f *fake) change(change func()) {
@@ -146,7 +146,7 @@ func (f *fake) serve(w http.ResponseWriter, r *http.Request) {
 	}
 	op := operation{OperationType: nameOf(r), ID: path.Base(r.URL.Path), IfMatch: r.Header.Get("If-Match")}
 	_ = json.NewDecoder(r.Body).Decode(&op.ResourceBody)
-	wanted := parseMarks(r.Header.Get(sessionHeader))
+	wanted := parseRangeTokens(r.Header.Get(sessionHeader))
 	if op.OperationType == "read" && f.replica != nil && (f.eventual || wanted == nil || int(wanted[0].lsn) <= f.replicaLSN) {
 		result := f.apply(f.replica, op)
 		respond(result.Code, result.Body, result.ETag, f.replicaLSN)(w, r)

@@ -84,8 +84,8 @@ func (q *query) request(container *azcosmos.ContainerClient, known snapshot, lev
 	}
 }
 
-// awaitReplica returns the error that has a query sent again. First it hears from
-// the primary, in case the session is of a container that has been made anew.
+// awaitReplica returns an error that makes the core retry a query. It first asks the primary
+// replica for its session token, in case ours belongs to a container that has since been recreated.
 func (s *store) awaitReplica(ctx context.Context, q *query) error {
 	if err := s.pingPrimary(ctx, q.partition); err != nil {
 		return err

@@ -151,7 +151,7 @@ func (s *store) DropTable(ctx context.Context) error {
 
 // forget drops all that was known of an earlier container of the same name.
 func (s *store) forget() {
-	s.presence.doubt()
+	s.presence.forget()
 	s.session.clear()
 	s.seen.Purge()
 }

@@ -16,22 +16,22 @@ const (
 	noProgress = "0#0"
 )
 
-// A session holds the latest token seen from each physical partition. A replica
-// that is given them answers only once it has come as far. The SDK keeps none.
+// A session holds the latest token seen from each physical partition, since the SDK keeps none.
+// A replica that is given the tokens answers only once it has caught up with them.
 type session struct {
-	mu    sync.Mutex
-	marks []mark // the most lately advanced last
+	mu     sync.Mutex
+	ranges []rangeToken // the most lately advanced last
 }
 
-// A mark is one physical partition's token: RANGE:VERSION#LSN#..., or RANGE:LSN.
-type mark struct {
+// A rangeToken is one physical partition's token: RANGE:VERSION#LSN#..., or RANGE:LSN.
+type rangeToken struct {
 	token, rangeID string
 	version, lsn   int64
 }
 
-func parseMarks(tokens string) (marks []mark) {
+func parseRangeTokens(tokens string) (ranges []rangeToken) {
 	for token := range strings.SplitSeq(tokens, ",") {
-		m := mark{token: strings.TrimSpace(token)}
+		m := rangeToken{token: strings.TrimSpace(token)}
 		rangeID, progress, found := strings.Cut(m.token, ":")
 		if !found || progress == noProgress {
 			continue
@@ -42,43 +42,42 @@ func parseMarks(tokens string) (marks []mark) {
 		}
 		m.lsn, _ = strconv.ParseInt(progress, 10, 64)
 		m.rangeID = rangeID
-		marks = append(marks, m)
+		ranges = append(ranges, m)
 	}
-	return marks
+	return ranges
 }
 
-func (m mark) sameRange(other mark) bool { return m.rangeID == other.rangeID }
+func (m rangeToken) sameRange(other rangeToken) bool { return m.rangeID == other.rangeID }
 
-func (m mark) before(other mark) bool {
+func (m rangeToken) before(other rangeToken) bool {
 	return m.sameRange(other) && cmp.Or(cmp.Compare(m.version, other.version), cmp.Compare(m.lsn, other.lsn)) < 0
 }
 
 // advance takes in the tokens of a reply. Replies may come in any order.
 func (s *session) advance(tokens string) {
-	marks := parseMarks(tokens)
+	ranges := parseRangeTokens(tokens)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, m := range marks {
-		if i := slices.IndexFunc(s.marks, m.sameRange); i < 0 || s.marks[i].before(m) {
+	for _, m := range ranges {
+		if i := slices.IndexFunc(s.ranges, m.sameRange); i < 0 || s.ranges[i].before(m) {
 			s.put(m)
 		}
 	}
 }
 
 // put leaves the old slice as it was, for the snapshots that share it.
-func (s *session) put(m mark) {
-	marks := append(slices.DeleteFunc(slices.Clone(s.marks), m.sameRange), m)
-	s.marks = marks[max(0, len(marks)-maxSessionRanges):]
+func (s *session) put(m rangeToken) {
+	ranges := append(slices.DeleteFunc(slices.Clone(s.ranges), m.sameRange), m)
+	s.ranges = ranges[max(0, len(ranges)-maxSessionRanges):]
 }
 
-// rewind takes in the tokens of a primary replica. Where they fall short of what
-// was known before it was asked, the container has been made anew, and no
-// replica would ever catch up with the old ones.
+// rewind records the tokens of a primary replica where they are older than those known before
+// the request. Then the container has been recreated, and no replica would ever catch up with ours.
 func (s *session) rewind(known snapshot, tokens string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, m := range parseMarks(tokens) {
-		if i := slices.IndexFunc(known, m.before); i >= 0 && slices.Contains(s.marks, known[i]) {
+	for _, m := range parseRangeTokens(tokens) {
+		if i := slices.IndexFunc(known, m.before); i >= 0 && slices.Contains(s.ranges, known[i]) {
 			s.put(m)
 		}
 	}
@@ -87,16 +86,16 @@ func (s *session) rewind(known snapshot, tokens string) {
 func (s *session) clear() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.marks = nil
+	s.ranges = nil
 }
 
 // A snapshot is a session at one moment.
-type snapshot []mark
+type snapshot []rangeToken
 
 func (s *session) snapshot() snapshot {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.marks
+	return s.ranges
 }
 
 // header returns the tokens for a request, or nil.
@@ -114,7 +113,7 @@ func (s snapshot) header() *string {
 // missedBy reports whether a reply came from a replica that is behind s. Below
 // Session consistency such a replica does not refuse, but its own token tells.
 func (s snapshot) missedBy(r *reply) bool {
-	return r.replicaBehind() || slices.ContainsFunc(parseMarks(r.header.Get(sessionHeader)), func(m mark) bool {
+	return r.replicaBehind() || slices.ContainsFunc(parseRangeTokens(r.header.Get(sessionHeader)), func(m rangeToken) bool {
 		return slices.ContainsFunc(s, m.before)
 	})
 }

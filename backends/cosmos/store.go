@@ -26,18 +26,18 @@ const (
 	rememberedRows = 1 << 14
 )
 
-// A store is one container. As it stands, it serves a caller's own client.
+// A store is one container, reached through the caller's own client unless an [ownStore] wraps it.
 type store struct {
 	config    Config
 	client    *azcosmos.Client
 	container *azcosmos.ContainerClient
-	link      link
+	transport transport
 	session   session
 	seen      *lru.Cache[driver.Key, state]
 	presence  presence
 }
 
-func newStore(client *azcosmos.Client, config Config, link link) (*store, error) {
+func newStore(client *azcosmos.Client, config Config, transport transport) (*store, error) {
 	if client == nil {
 		return nil, errors.New("the client is nil")
 	}
@@ -49,7 +49,7 @@ func newStore(client *azcosmos.Client, config Config, link link) (*store, error)
 		return nil, err
 	}
 	seen, err := lru.New[driver.Key, state](rememberedRows)
-	return &store{config: config, client: client, container: container, link: link, seen: seen, presence: presence{asking: semaphore.NewWeighted(1)}}, err
+	return &store{config: config, client: client, container: container, transport: transport, seen: seen, presence: presence{asking: semaphore.NewWeighted(1)}}, err
 }
 
 func (s *store) Limits() driver.Limits {
@@ -76,7 +76,7 @@ func (s *store) Close() error { return nil }
 // An ownStore is a store that made its client, and so has connections to look after.
 type ownStore struct {
 	*store
-	own *ownLink
+	own *ownTransport
 }
 
 func (s *ownStore) Limits() driver.Limits {
@@ -95,8 +95,8 @@ func (s *ownStore) Close() error {
 // A request is one call of the SDK.
 type request func(context.Context) (*http.Response, error)
 
-// A link takes requests to the account, and makes up for what the SDK does on the way.
-type link interface {
+// A transport sends requests to the account, and works around the SDK's retries and its disregard of deadlines.
+type transport interface {
 	// send returns when ctx ends, at the latest. With nearest, any region will do.
 	send(ctx context.Context, to *azcosmos.ContainerClient, nearest bool, r request) (*http.Response, error)
 }
@@ -110,8 +110,8 @@ type reply struct {
 	cause  error // the SDK's own error for the status, if it made one
 }
 
-// send makes one request about documents, and takes in its session token. It
-// leaves that of a plain 404, which may be about the container.
+// send makes one request about documents, and records the reply's session token.
+// It ignores the token of a plain 404, since that may mean that the container is missing.
 func (s *store) send(ctx context.Context, nearest bool, r request) (*reply, error) {
 	answer, err := s.exchange(ctx, nearest, r)
 	if answer != nil && !answer.absent() {
@@ -123,11 +123,11 @@ func (s *store) send(ctx context.Context, nearest bool, r request) (*reply, erro
 // exchange makes one request. Its error means that no reply came.
 func (s *store) exchange(ctx context.Context, nearest bool, r request) (*reply, error) {
 	ctx = policy.WithRetryOptions(deadline.WithoutCause(ctx), policy.RetryOptions{MaxRetries: -1})
-	resp, err := s.link.send(ctx, s.container, nearest, r) //nolint:bodyclose // The SDK has closed it.
+	resp, err := s.transport.send(ctx, s.container, nearest, r) //nolint:bodyclose // The SDK has closed it.
 	if refusal, ok := errors.AsType[*azcore.ResponseError](err); ok && refusal.RawResponse != nil {
 		resp = refusal.RawResponse
 	} else if err != nil {
-		return nil, classifySilence(err)
+		return nil, classifyNoReply(err)
 	}
 	if units, err := strconv.ParseFloat(resp.Header.Get("x-ms-request-charge"), 64); err == nil {
 		driver.ReportCost(ctx, units)

@@ -14,22 +14,22 @@ import (
 	"github.com/versa-store/versa/retry"
 )
 
-// An ownLink serves a client that this package made.
+// An ownTransport sends the requests of a client that this package made.
 //
-// The SDK has two habits that no option turns off. It asks for the account's
+// The SDK does two things that no option turns off. It asks for the account's
 // regions before its first request, whatever the caller's deadline. And it
 // resends after some failures, up to 120 times, sleeping through the deadline.
-// So a policy beneath the SDK keeps both the regions and the failures from it.
-type ownLink struct {
+// So a policy at the end of the SDK's pipeline hides the regions and the failures from it.
+type ownTransport struct {
 	pool    *httppool.Pool
 	connect connector
 	router  router
 }
 
-func newOwnLink(pool *httppool.Pool, connect connector, regions []string) *ownLink {
-	l := &ownLink{pool: pool, connect: connect}
-	l.router = router{preferred: regionNames(regions), readAccount: l.readAccount}
-	return l
+func newOwnTransport(pool *httppool.Pool, connect connector, regions []string) *ownTransport {
+	t := &ownTransport{pool: pool, connect: connect}
+	t.router = router{preferred: regionNames(regions), readAccount: t.readAccount}
+	return t
 }
 
 type policyFunc func(*policy.Request) (*http.Response, error)
@@ -37,53 +37,53 @@ type policyFunc func(*policy.Request) (*http.Response, error)
 func (f policyFunc) Do(req *policy.Request) (*http.Response, error) { return f(req) }
 
 // newClient returns a client whose requests, once signed, go to last.
-func (l *ownLink) newClient(last policyFunc) (*azcosmos.Client, error) {
-	return l.connect(&azcosmos.ClientOptions{ClientOptions: policy.ClientOptions{
-		Transport:        l.pool,
+func (t *ownTransport) newClient(last policyFunc) (*azcosmos.Client, error) {
+	return t.connect(&azcosmos.ClientOptions{ClientOptions: policy.ClientOptions{
+		Transport:        t.pool,
 		Retry:            policy.RetryOptions{MaxRetries: -1},
 		PerRetryPolicies: []policy.Policy{last},
 	}})
 }
 
-// A trip is what send and forward tell each other about one request, past the SDK.
-type trip struct {
+// A requestState passes between send and forward in a request's context, unseen by the SDK.
+type requestState struct {
 	host      string          // empty: the URL's own
 	done      <-chan struct{} // of the caller's context
 	forwarded bool
 	err       error
 }
 
-type tripKey struct{}
+type requestStateKey struct{}
 
-var errWithheld = errors.New("the request failed")
+var errHiddenFromSDK = errors.New("the request failed")
 
-func (l *ownLink) send(ctx context.Context, _ *azcosmos.ContainerClient, nearest bool, r request) (*http.Response, error) {
-	t := &trip{host: l.router.hostFor(ctx, nearest), done: ctx.Done()}
-	resp, err := r(context.WithValue(ctx, tripKey{}, t))
+func (t *ownTransport) send(ctx context.Context, _ *azcosmos.ContainerClient, nearest bool, r request) (*http.Response, error) {
+	state := &requestState{host: t.router.hostFor(ctx, nearest), done: ctx.Done()}
+	resp, err := r(context.WithValue(ctx, requestStateKey{}, state))
 	switch {
-	case t.err != nil:
-		l.router.failed(t.host, t.err)
-		return nil, t.err
-	case err != nil && !t.forwarded && retry.ClassOf(err) == retry.PerhapsApplied:
+	case state.err != nil:
+		t.router.failed(state.host, state.err)
+		return nil, state.err
+	case err != nil && !state.forwarded && retry.ClassOf(err) == retry.PerhapsApplied:
 		return nil, retry.Mark(err, retry.NotApplied)
 	}
 	return resp, err
 }
 
-// forward sends a request to its trip's region. It answers the SDK's own
-// question about the account with one that has no regions.
-func (l *ownLink) forward(req *policy.Request) (*http.Response, error) {
+// forward is the last policy of the pipeline, and sends a request to the region that send chose.
+// It answers the SDK's own request for the account itself, with an account that has no regions.
+func (t *ownTransport) forward(req *policy.Request) (*http.Response, error) {
 	raw := req.Raw()
 	if isAccountRequest(raw) {
 		return noRegions(raw), nil
 	}
-	t := raw.Context().Value(tripKey{}).(*trip)
-	if t.forwarded = true; t.host != "" {
-		raw.Host, raw.URL.Host = t.host, t.host
+	state := raw.Context().Value(requestStateKey{}).(*requestState)
+	if state.forwarded = true; state.host != "" {
+		raw.Host, raw.URL.Host = state.host, state.host
 	}
 	resp, err := statusAsError(req.Next())
-	if t.err = err; err != nil {
-		return nil, errWithheld
+	if state.err = err; err != nil {
+		return nil, errHiddenFromSDK
 	}
 	return resp, nil
 }
@@ -102,13 +102,13 @@ func statusAsError(resp *http.Response, err error) (*http.Response, error) {
 	return resp, err
 }
 
-// readAccount asks the account about itself. The SDK signs that request only
-// ahead of a client's first, so this makes a client and lets nothing else through.
-func (l *ownLink) readAccount(ctx context.Context) (a account, err error) {
+// readAccount fetches the account's description. The SDK has no method for that, but signs such a
+// request before a client's first call. So this makes a new client, and intercepts that request.
+func (t *ownTransport) readAccount(ctx context.Context) (a account, err error) {
 	signed, failed := make(chan *http.Request, 1), make(chan error, 1)
-	client, err := l.newClient(func(req *policy.Request) (*http.Response, error) {
+	client, err := t.newClient(func(req *policy.Request) (*http.Response, error) {
 		if !isAccountRequest(req.Raw()) {
-			return nil, errWithheld
+			return nil, errHiddenFromSDK
 		}
 		signed <- req.Raw().Clone(ctx)
 		return noRegions(req.Raw()), nil
@@ -117,13 +117,13 @@ func (l *ownLink) readAccount(ctx context.Context) (a account, err error) {
 		return a, err
 	}
 	go func() {
-		if _, err := client.NewQueryDatabasesPager("", nil).NextPage(ctx); !errors.Is(err, errWithheld) {
+		if _, err := client.NewQueryDatabasesPager("", nil).NextPage(ctx); !errors.Is(err, errHiddenFromSDK) {
 			failed <- err
 		}
 	}()
 	select {
 	case req := <-signed:
-		return decodeAccount(l.pool.Do(req)) //nolint:bodyclose // Reading it closes it.
+		return decodeAccount(t.pool.Do(req)) //nolint:bodyclose // Reading it closes it.
 	case err := <-failed:
 		return a, err
 	case <-ctx.Done():

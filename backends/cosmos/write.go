@@ -20,9 +20,9 @@ var (
 	errNoCause       = errors.New(`the server refused a write although its row is unchanged; "versa doctor" checks the container`)
 )
 
-// A write takes swaps, which expect versions, to a service that compares ETags.
-// A check changes a row's ETag but not its version, so a refused ETag is only
-// a reason to look. It refuses the swaps only on the primary replica's word.
+// A write translates swaps, which expect versions, into operations that expect ETags. A check
+// changes a row's ETag but not its version, so a failed ETag condition is not yet a conflict.
+// The swaps are refused only if the primary replica shows another version.
 type write struct {
 	*store
 	swaps []driver.Swap
@@ -73,7 +73,7 @@ func (w *write) findBases(ctx context.Context) ([]driver.Result, error) {
 	return nil, nil
 }
 
-// askPrimary renews the base of one swap. It returns results if that refuses the swaps.
+// askPrimary reads one swap's row from the primary replica. It returns a refusal if the row has another version.
 func (w *write) askPrimary(ctx context.Context, i int) ([]driver.Result, error) {
 	latest, err := w.readPrimary(ctx, w.swaps[i].Row.Key)
 	if err != nil {

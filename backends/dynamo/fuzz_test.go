@@ -71,7 +71,7 @@ func FuzzAForgedTokenStaysWithinItsRange(f *testing.F) {
 		f.Add(lastRow)
 		f.Add(sealed + lastRow)
 	}
-	s := newSeal()
+	s := newTokenCipher()
 	f.Fuzz(func(t *testing.T, token string) {
 		check := func(r driver.Range, start address, err error) {
 			key, ours := start.key()
@@ -93,7 +93,7 @@ func FuzzOnlyItsOwnStoreOpensAPosition(f *testing.F) {
 	f.Add("other/p", "0/id", 64, "id")
 	f.Add("<\x00>", "é ", 0, "a b")
 	f.Add("", "", 1, "")
-	own, other := newSeal(), newSeal()
+	own, other := newTokenCipher(), newTokenCipher()
 	f.Fuzz(func(t *testing.T, pk, sk string, examine int, id string) {
 		if !utf8.ValidString(pk+"/"+sk+"/"+id) || strings.ContainsRune(id, 0) || len(id) > 320 {
 			return
@@ -104,7 +104,7 @@ func FuzzOnlyItsOwnStoreOpensAPosition(f *testing.F) {
 			sealed, plain = sealed.past(rows), position{After: addressOf(key)}.past(rows)
 		}
 		r := driver.Range{AllPartitions: true, Token: own.token(sealed)}
-		for s, want := range map[*seal]position{&own: sealed, &other: plain} {
+		for s, want := range map[*tokenCipher]position{&own: sealed, &other: plain} {
 			if got, err := s.parseToken(&r); got != want || err != nil {
 				t.Errorf("got %+v, %v; want %+v", got, err, want)
 			}

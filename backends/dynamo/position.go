@@ -13,10 +13,10 @@ import (
 
 // A position is where a scan of the whole table stands.
 //
-// The service stops at any item, perhaps another tenant's, and a token ends up
-// in a user's hands. So a token shows only the last row returned, and holds the
-// rest sealed. Another process cannot open that, and resumes after the row: it
-// passes over the same foreign items again, and returns the same rows.
+// The service may stop at another tenant's item, and a token ends up in a user's
+// hands. So a token shows only the last row returned, and the rest is encrypted.
+// Another process cannot decrypt it, and resumes after that row instead: it
+// skips the same items again, and returns the same rows.
 type position struct {
 	After   address // the last item examined
 	Examine int     // how many items the next request should examine, if more than its limit
@@ -30,26 +30,26 @@ func (p position) past(rows []driver.Row) position {
 	return p
 }
 
-// A seal hides positions under a key that never leaves its store.
-type seal struct{ aead cipher.AEAD }
+// A tokenCipher encrypts positions under a key that never leaves its store.
+type tokenCipher struct{ aead cipher.AEAD }
 
-func newSeal() seal {
+func newTokenCipher() tokenCipher {
 	// None of these fails with a key of this size.
 	key := make([]byte, 32)
 	_, _ = rand.Read(key)
 	block, _ := aes.NewCipher(key)
 	aead, _ := cipher.NewGCMWithRandomNonce(block)
-	return seal{aead}
+	return tokenCipher{aead}
 }
 
 const tokenSeparator = " " // not in base64
 
-func (s seal) token(p position) string {
+func (s tokenCipher) token(p position) string {
 	plain, _ := json.Marshal(p) // strings and a number
 	return base64.RawURLEncoding.EncodeToString(s.aead.Seal(nil, nil, plain, []byte(p.lastRow))) + tokenSeparator + p.lastRow
 }
 
-func (s seal) parseToken(r *driver.Range) (p position, err error) {
+func (s tokenCipher) parseToken(r *driver.Range) (p position, err error) {
 	if r.Token == "" {
 		return p, nil
 	}

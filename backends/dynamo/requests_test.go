@@ -114,7 +114,7 @@ func TestTokenCannotLeaveItsRange(t *testing.T) {
 	f := newFake(t, ok("{}"))
 	s := storeOf(f.open(t))
 	foreign := driver.Key{Namespace: "theirs", Partition: "p", ID: "a"}.Token()
-	for _, token := range []string{"junk", " ", foreign, s.seal.token(position{lastRow: foreign})} {
+	for _, token := range []string{"junk", " ", foreign, s.tokenCipher.token(position{lastRow: foreign})} {
 		for _, r := range []driver.Range{{Partition: "p"}, {AllPartitions: true}} {
 			r.Namespace, r.Limit, r.Token = "mine", 1, token
 			if _, _, err := s.Scan(t.Context(), r); !errors.Is(err, driver.ErrBadToken) {

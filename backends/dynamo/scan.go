@@ -14,7 +14,7 @@ import (
 const (
 	inPartition = attrPK + " = :pk"
 	inNamespace = "begins_with(" + attrPK + ", :namespace)"
-	// inBounds takes in the Range's To, which it should not: a key condition has no half-open form.
+	// inBounds includes the Range's To, because a key condition has no half-open form. rowsIn drops that row.
 	inBounds = attrSK + " BETWEEN :low AND :high"
 	isLive   = "attribute_exists(#value) AND (attribute_not_exists(" + attrExpiresAt + ") OR " + attrExpiresAt + " > :now)"
 
@@ -43,7 +43,7 @@ func (s *store) query(ctx context.Context, client *dynamodb.Client, r *driver.Ra
 	f := newFilter(r)
 	f.values[":pk"] = text(partitionKey(r.Namespace, r.Partition))
 	if r.LiveAt != 0 {
-		f.admit(foreignToQuery)
+		f.or(foreignToQuery)
 	}
 	out, err := send(ctx, client.Query, &dynamodb.QueryInput{
 		TableName: &s.table, KeyConditionExpression: new(inPartition + " AND " + inBounds),
@@ -77,7 +77,7 @@ func queryStart(r *driver.Range) (item, error) {
 
 // scanTable keeps to the home region, since replicas need not scan in one order.
 func (s *store) scanTable(ctx context.Context, r *driver.Range) ([]driver.Row, string, error) {
-	at, err := s.seal.parseToken(r)
+	at, err := s.tokenCipher.parseToken(r)
 	if err != nil {
 		return nil, "", err
 	}
@@ -94,7 +94,7 @@ func (s *store) scanTable(ctx context.Context, r *driver.Range) ([]driver.Row, s
 		return nil, "", s.checkKeysOfEmptyTable(ctx)
 	case len(rows) > r.Limit:
 		rows = rows[:r.Limit]
-		return rows, s.seal.token(position{After: addressOf(rows[r.Limit-1].Key)}.past(rows)), nil
+		return rows, s.tokenCipher.token(position{After: addressOf(rows[r.Limit-1].Key)}.past(rows)), nil
 	case len(out.LastEvaluatedKey) == 0:
 		return rows, "", nil
 	}
@@ -102,7 +102,7 @@ func (s *store) scanTable(ctx context.Context, r *driver.Range) ([]driver.Row, s
 	if at.After = addressIn(out.LastEvaluatedKey); len(rows) < r.Limit {
 		at.Examine = min(2*max(at.Examine, r.Limit), maxExamined)
 	}
-	return rows, s.seal.token(at.past(rows)), nil
+	return rows, s.tokenCipher.token(at.past(rows)), nil
 }
 
 func (s *store) scanInput(r *driver.Range, at position) *dynamodb.ScanInput {
@@ -111,7 +111,7 @@ func (s *store) scanInput(r *driver.Range, at position) *dynamodb.ScanInput {
 	if !r.AllNamespaces {
 		f.terms, f.values[":namespace"] = append(f.terms, inNamespace), text(namespacePrefix(r.Namespace))
 	}
-	f.admit(foreignToScan)
+	f.or(foreignToScan)
 	in := &dynamodb.ScanInput{
 		TableName: &s.table, Limit: new(int32(min(max(r.Limit, at.Examine), maxExamined))),
 		FilterExpression: f.expression(), ExpressionAttributeNames: f.names, ExpressionAttributeValues: f.values,
@@ -142,8 +142,8 @@ func newFilter(r *driver.Range) *filter {
 	return f
 }
 
-// admit lets through, besides, the items that pass other.
-func (f *filter) admit(other filter) {
+// or widens f to the items that pass other.
+func (f *filter) or(other filter) {
 	f.terms = []string{"(" + *f.expression() + ") OR " + *other.expression()}
 	names := maps.Clone(other.names)
 	maps.Copy(names, f.names)

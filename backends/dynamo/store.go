@@ -32,7 +32,7 @@ type store struct {
 
 	replicaFailed atomic.Pointer[time.Time]
 	tokens        requestTokens
-	seal          seal
+	tokenCipher   tokenCipher
 }
 
 var _ interface {
@@ -46,7 +46,7 @@ var _ interface {
 func newStore(client *dynamodb.Client, config Config, pool *httppool.Pool) *store {
 	return &store{
 		table: config.Table, home: client, replica: config.ReadClient, pool: pool,
-		tokens: newRequestTokens(), seal: newSeal(),
+		tokens: newRequestTokens(), tokenCipher: newTokenCipher(),
 	}
 }
 

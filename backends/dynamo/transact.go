@@ -13,8 +13,8 @@ import (
 	"github.com/versa-store/versa/retry"
 )
 
-// transact asks for no blocking items: only the failed actions would bring
-// theirs, and the core needs the rows of all.
+// transact does not ask for the items that fail a condition, because the core
+// needs the current rows of all the swaps and so must read them anyway.
 func (s *store) transact(ctx context.Context, swaps []driver.Swap) ([]driver.Result, error) {
 	actions := make([]types.TransactWriteItem, len(swaps))
 	for i := range swaps {
@@ -82,7 +82,7 @@ func newRequestTokens() requestTokens {
 	return requestTokens{cache}
 }
 
-// idOf finds none for checks alone. Those must be made anew each time, never answered from the service's memory.
+// idOf returns false if all swaps are checks. A reused token would get their earlier result, and they must run again.
 func idOf(swaps []driver.Swap) (transactionID, bool) {
 	i := slices.IndexFunc(swaps, func(s driver.Swap) bool { return !s.Check })
 	if i < 0 {

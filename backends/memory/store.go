@@ -14,16 +14,16 @@ const treeDegree = 32
 
 // A store never changes a row in place, and copies rows on the way in and out.
 type store struct {
-	name   string
-	mu     sync.RWMutex
-	rows   *btree.BTreeG[*driver.Row] // by key
-	doomed *btree.BTreeG[*driver.Row] // those with a PurgeAt, by that
+	name      string
+	mu        sync.RWMutex
+	rows      *btree.BTreeG[*driver.Row] // by key
+	byPurgeAt *btree.BTreeG[*driver.Row] // those with a PurgeAt, by that
 }
 
 func newStore(name string) *store {
 	byKey := func(a, b *driver.Row) bool { return a.Key.Compare(b.Key) < 0 }
 	byPurge := func(a, b *driver.Row) bool { return a.PurgeAt < b.PurgeAt || (a.PurgeAt == b.PurgeAt && byKey(a, b)) }
-	return &store{name: name, rows: btree.NewG(treeDegree, byKey), doomed: btree.NewG(treeDegree, byPurge)}
+	return &store{name: name, rows: btree.NewG(treeDegree, byKey), byPurgeAt: btree.NewG(treeDegree, byPurge)}
 }
 
 func (s *store) Limits() driver.Limits {
@@ -80,10 +80,10 @@ func (s *store) write(swaps []driver.Swap) []driver.Result {
 
 func (s *store) put(row *driver.Row) {
 	if old, ok := s.rows.ReplaceOrInsert(row); ok && old.PurgeAt != 0 {
-		s.doomed.Delete(old)
+		s.byPurgeAt.Delete(old)
 	}
 	if row.PurgeAt != 0 {
-		s.doomed.ReplaceOrInsert(row)
+		s.byPurgeAt.ReplaceOrInsert(row)
 	}
 }
 
@@ -91,11 +91,11 @@ func (s *store) Sweep(_ context.Context, now time.Time, limit int) (removed int,
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for ; removed < limit; removed++ {
-		row, ok := s.doomed.Min()
+		row, ok := s.byPurgeAt.Min()
 		if !ok || !row.PurgeAt.Reached(driver.MicrosOf(now)) {
 			break
 		}
-		s.doomed.Delete(row)
+		s.byPurgeAt.Delete(row)
 		s.rows.Delete(row)
 	}
 	return removed, nil
@@ -107,7 +107,7 @@ func (s *store) DropTable(context.Context) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.rows.Clear(false)
-	s.doomed.Clear(false)
+	s.byPurgeAt.Clear(false)
 	shared.CompareAndDelete(s.name, s)
 	return nil
 }

@@ -33,10 +33,10 @@ func Copy(ctx context.Context, from, to versa.Repository, o CopyOptions) (Counts
 	c := &copier{CopyOptions: o, tally: tally{Options: o.Options}}
 	err := c.begin(ctx, from, to)
 	if err == nil {
-		err = c.from.eachPage(ctx, o.workers(), c.carry)
+		err = c.from.eachPage(ctx, o.workers(), c.copyPage)
 	}
 	if err == nil && !c.fresh {
-		err = c.to.eachPage(ctx, o.workers(), c.dropStrays)
+		err = c.to.eachPage(ctx, o.workers(), c.deleteExtras)
 	}
 	return c.tally.counts, err
 }
@@ -64,8 +64,8 @@ func (c *copier) begin(ctx context.Context, from, to versa.Repository) (err erro
 	return err
 }
 
-// carry brings a page of the source's rows into the target.
-func (c *copier) carry(ctx context.Context, page []driver.Row) error {
+// copyPage brings a page of the source's rows into the target.
+func (c *copier) copyPage(ctx context.Context, page []driver.Row) error {
 	items := c.admit(page)
 	if err := c.to.reconcile(ctx, items, c.fresh, c.planWrite); err != nil {
 		return err
@@ -74,7 +74,7 @@ func (c *copier) carry(ctx context.Context, page []driver.Row) error {
 	if c.DryRun {
 		return nil
 	}
-	return c.ledger.enter(ctx, items)
+	return c.ledger.add(ctx, items)
 }
 
 // admit returns the rows that the target can hold, and reports the rest.
@@ -82,7 +82,7 @@ func (c *copier) admit(page []driver.Row) []item {
 	items := make([]item, 0, len(page))
 	for _, row := range page {
 		row.Key = c.to.place(row.Key)
-		c.ledger.meet(row.Key)
+		c.ledger.markSeen(row.Key)
 		if err := c.to.admit(&row); err != nil {
 			c.tally.add(item{want: row, fate: reported, reason: "not copied: " + err.Error()})
 		} else {
@@ -97,7 +97,7 @@ func (c *copier) planWrite(it *item, have *driver.Row) (*row.Mutation, error) {
 		it.fate, it.noted = unchanged, c.source.wrote(have)
 		return nil, nil
 	}
-	if reason := c.objection(have); reason != "" && !c.Overwrite {
+	if reason := c.reasonToKeep(have); reason != "" && !c.Overwrite {
 		it.report(reason)
 		return nil, nil
 	}
@@ -105,8 +105,8 @@ func (c *copier) planWrite(it *item, have *driver.Row) (*row.Mutation, error) {
 	return c.mutationFor(have, &it.want)
 }
 
-// objection says why a row of the target is not the copy's to overwrite, if it is not.
-func (c *copier) objection(have *driver.Row) string {
+// reasonToKeep says why a row of the target is not the copy's to overwrite, if it is not.
+func (c *copier) reasonToKeep(have *driver.Row) string {
 	switch {
 	case c.source.wrote(have):
 		return ""
@@ -120,18 +120,18 @@ func (c *copier) objection(have *driver.Row) string {
 
 func isTombstone(row *driver.Row) bool { return row.Exists() && row.Value == nil }
 
-// dropStrays deletes those of a page of the target's rows that the source no longer has.
-func (c *copier) dropStrays(ctx context.Context, page []driver.Row) error {
-	strays, err := c.straysIn(ctx, page)
+// deleteExtras deletes those of a page of the target's rows that the source no longer has.
+func (c *copier) deleteExtras(ctx context.Context, page []driver.Row) error {
+	extras, err := c.extrasIn(ctx, page)
 	if err == nil && !c.DryRun {
-		err = c.ledger.strike(ctx, strays)
+		err = c.ledger.remove(ctx, extras)
 	}
 	if err != nil {
 		return err
 	}
-	items := make([]item, len(strays))
-	for i := range strays {
-		items[i].want.Key = strays[i].Key
+	items := make([]item, len(extras))
+	for i := range extras {
+		items[i].want.Key = extras[i].Key
 	}
 	if err := c.to.reconcile(ctx, items, false, c.planDelete); err != nil {
 		return err
@@ -140,14 +140,14 @@ func (c *copier) dropStrays(ctx context.Context, page []driver.Row) error {
 	return nil
 }
 
-// straysIn returns them with their trails, which a scan may leave out.
-func (c *copier) straysIn(ctx context.Context, page []driver.Row) ([]driver.Row, error) {
-	page = slices.DeleteFunc(page, func(row driver.Row) bool { return c.ledger.hasMet(row.Key) })
-	strays, err := lacking(ctx, c.from, page)
+// extrasIn returns the rows of page that the source lacks. It reads them again, since a scan may leave out their trails.
+func (c *copier) extrasIn(ctx context.Context, page []driver.Row) ([]driver.Row, error) {
+	page = slices.DeleteFunc(page, func(row driver.Row) bool { return c.ledger.wasSeen(row.Key) })
+	extras, err := lacking(ctx, c.from, page)
 	if err != nil {
 		return nil, err
 	}
-	return c.to.counterparts(ctx, strays)
+	return c.to.counterparts(ctx, extras)
 }
 
 func (c *copier) planDelete(it *item, have *driver.Row) (*row.Mutation, error) {

@@ -24,8 +24,8 @@ type ImportOptions struct {
 	Overwrite bool       // replace records that differ or were deleted, in place of reporting them
 }
 
-// headingBytes is room for all that a line of an export holds beside its value.
-const headingBytes = 16 << 10
+// headerBytes is room for all that a line of an export holds beside its value.
+const headerBytes = 16 << 10
 
 // Import stores the objects of a text. At a bad one it returns a [*LineError],
 // having stored all that came before. It is safe to run again.
@@ -40,15 +40,15 @@ func Import(ctx context.Context, repo versa.Repository, text io.Reader, o Import
 	im := &importer{ImportOptions: o, table: t, tally: tally{Options: o.Options}, seed: maphash.MakeSeed()}
 	workers, ctx := errgroup.WithContext(ctx)
 	for range o.workers() {
-		l := &lane{pages: make(chan []item), keys: map[driver.Key]bool{}}
-		im.lanes = append(im.lanes, l)
-		workers.Go(func() error { return im.store(ctx, l.pages) })
+		s := &shard{pages: make(chan []item), keys: map[driver.Key]bool{}}
+		im.shards = append(im.shards, s)
+		workers.Go(func() error { return im.store(ctx, s.pages) })
 	}
 	// The factor is for indentation, which is not stored.
-	readErr := im.read(ctx, newSplitter(text, 2*ValueLimit(repo)+headingBytes))
-	for _, l := range im.lanes {
-		readErr = cmp.Or(l.flush(ctx), readErr)
-		close(l.pages)
+	readErr := im.read(ctx, newSplitter(text, 2*ValueLimit(repo)+headerBytes))
+	for _, s := range im.shards {
+		readErr = cmp.Or(s.flush(ctx), readErr)
+		close(s.pages)
 	}
 	err = cmp.Or(workers.Wait(), readErr)
 	return im.tally.counts, cmp.Or(err, im.checkNamespace())
@@ -59,7 +59,7 @@ type importer struct {
 	table     table
 	tally     tally
 	seed      maphash.Seed
-	lanes     []*lane
+	shards    []*shard
 	outsiders int // lines of other namespaces
 }
 
@@ -104,7 +104,7 @@ func (im *importer) take(ctx context.Context, it item) error {
 		im.tally.add(item{fate: skipped})
 		return nil
 	}
-	return im.lanes[maphash.Comparable(im.seed, it.want.Key)%uint64(len(im.lanes))].add(ctx, it)
+	return im.shards[maphash.Comparable(im.seed, it.want.Key)%uint64(len(im.shards))].add(ctx, it)
 }
 
 // checkNamespace keeps an import that could take nothing from passing for a success.
@@ -149,30 +149,30 @@ func holds(have, want *driver.Row) bool {
 	return want.ExpiresAt == have.ExpiresAt && sameValue(have.Value, want.Value)
 }
 
-// A lane gathers the pages of one worker. A key has one lane, which keeps its lines in order.
-type lane struct {
+// A shard gathers the pages of one worker. A key has one shard, which keeps its lines in order.
+type shard struct {
 	pages chan []item
 	items []item
 	keys  map[driver.Key]bool
 	bytes int
 }
 
-func (l *lane) add(ctx context.Context, it item) error {
-	if l.keys[it.want.Key] || len(l.items) == driver.MaxMergedSwaps || l.bytes >= driver.MaxMergedBytes {
-		if err := l.flush(ctx); err != nil {
+func (s *shard) add(ctx context.Context, it item) error {
+	if s.keys[it.want.Key] || len(s.items) == driver.MaxMergedSwaps || s.bytes >= driver.MaxMergedBytes {
+		if err := s.flush(ctx); err != nil {
 			return err
 		}
 	}
-	l.items, l.keys[it.want.Key] = append(l.items, it), true
-	l.bytes += len(it.want.Value)
+	s.items, s.keys[it.want.Key] = append(s.items, it), true
+	s.bytes += len(it.want.Value)
 	return nil
 }
 
-func (l *lane) flush(ctx context.Context) error {
+func (s *shard) flush(ctx context.Context) error {
 	select {
-	case l.pages <- l.items:
-		l.items, l.bytes = nil, 0
-		clear(l.keys)
+	case s.pages <- s.items:
+		s.items, s.bytes = nil, 0
+		clear(s.keys)
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()

@@ -22,7 +22,7 @@ import (
 // give their order, and the last entry for a key counts.
 const ledgerPartition = "versa copy"
 
-// An entry is a fingerprint, then a big-endian lapse.
+// An entry is a fingerprint, then a big-endian expiry.
 const (
 	fingerprintSize = 12
 	entrySize       = fingerprintSize + 4
@@ -31,36 +31,36 @@ const (
 // A fingerprint stands for a source and a key.
 type fingerprint [fingerprintSize]byte
 
-// A lapse is when a copied row ceases to be expected, in minutes since 1970. Zero: it is not.
-type lapse uint32
+// An expiry is when a copied row expires, in minutes since 1970. Zero removes its key from the ledger.
+type expiry uint32
 
-func lapseOf(expires driver.Micros) lapse {
+func expiryOf(expires driver.Micros) expiry {
 	if expires == 0 {
 		return math.MaxUint32
 	}
-	return lapse(expires / driver.Micros(time.Minute.Microseconds()))
+	return expiry(expires / driver.Micros(time.Minute.Microseconds()))
 }
 
-// A ledger lists the keys that copies have written to a table. A mark goes when
-// its row is swept, and then only the ledger tells a record that someone has
+// A ledger lists the keys that copies have written to a table. A row's mark is lost when
+// the row is swept, and then only the ledger tells a record that someone has
 // deleted in the target from one that was never copied.
 //
-// A key is entered after its row is written, and struck out before its row is
-// deleted, so a crash leaves the ledger saying too little and never too much.
-// The next copy makes that good from the marks.
+// A key is added after its row is written, and removed before its row is deleted.
+// So after a crash the ledger may lack keys, but never has too many, and the
+// next copy restores the missing ones from the marks.
 type ledger struct {
 	target table
 	source source
 
 	entries []entry       // as they were when this copy began, by fingerprint; a map would take twice the memory
-	met     []atomic.Bool // for each entry, whether this copy has met its key in the source
+	seen    []atomic.Bool // for each entry, whether this copy has seen its key in the source
 	notes   atomic.Int64  // the number of the last note
 }
 
 type entry struct {
-	key   fingerprint
-	lapse lapse
-	note  uint32
+	key    fingerprint
+	expiry expiry
+	note   uint32
 }
 
 func compareKeys(a, b entry) int { return bytes.Compare(a.key[:], b.key[:]) }
@@ -79,7 +79,7 @@ func loadLedger(ctx context.Context, target table, s source) (*ledger, error) {
 	}
 	slices.SortFunc(l.entries, func(a, b entry) int { return cmp.Or(compareKeys(a, b), cmp.Compare(b.note, a.note)) })
 	l.entries = slices.CompactFunc(l.entries, func(a, b entry) bool { return a.key == b.key })
-	l.met = make([]atomic.Bool, len(l.entries))
+	l.seen = make([]atomic.Bool, len(l.entries))
 	return l, nil
 }
 
@@ -91,7 +91,7 @@ func (l *ledger) load(note *driver.Row) error {
 		return fmt.Errorf("the note %.80q of an earlier copy is damaged; delete that row from the target", note.Key.ID)
 	}
 	for e := range slices.Chunk(entries, entrySize) {
-		l.entries = append(l.entries, entry{fingerprint(e), lapse(binary.BigEndian.Uint32(e[fingerprintSize:])), number})
+		l.entries = append(l.entries, entry{fingerprint(e), expiry(binary.BigEndian.Uint32(e[fingerprintSize:])), number})
 	}
 	l.notes.Store(int64(number))
 	return nil
@@ -109,43 +109,43 @@ func (l *ledger) find(key driver.Key) (index int, found bool) {
 	return slices.BinarySearchFunc(l.entries, entry{key: l.fingerprintOf(key)}, compareKeys)
 }
 
-func (l *ledger) lapseAt(key driver.Key) lapse {
+func (l *ledger) storedExpiry(key driver.Key) expiry {
 	if i, found := l.find(key); found {
-		return l.entries[i].lapse
+		return l.entries[i].expiry
 	}
 	return 0
 }
 
 // expects reports whether a copy wrote a row to key that should still be live.
-func (l *ledger) expects(key driver.Key) bool { return l.lapseAt(key) > lapseOf(now()) }
+func (l *ledger) expects(key driver.Key) bool { return l.storedExpiry(key) > expiryOf(now()) }
 
-// meet records that the source has a row for key, if the ledger began with that key.
-func (l *ledger) meet(key driver.Key) {
+// markSeen records that the source has a row for key, if the ledger began with that key.
+func (l *ledger) markSeen(key driver.Key) {
 	if i, found := l.find(key); found {
-		l.met[i].Store(true)
+		l.seen[i].Store(true)
 	}
 }
 
-func (l *ledger) hasMet(key driver.Key) bool {
+func (l *ledger) wasSeen(key driver.Key) bool {
 	i, found := l.find(key)
-	return found && l.met[i].Load()
+	return found && l.seen[i].Load()
 }
 
-// enter adds the items whose rows are there and marked, unless the ledger has them so.
-func (l *ledger) enter(ctx context.Context, items []item) error {
+// add records the items whose rows are in the target and marked, unless the ledger already has them with that expiry.
+func (l *ledger) add(ctx context.Context, items []item) error {
 	var entries []byte
 	for i := range items {
 		want := &items[i].want
-		if at := lapseOf(want.ExpiresAt); items[i].noted && l.lapseAt(want.Key) != at {
+		if at := expiryOf(want.ExpiresAt); items[i].noted && l.storedExpiry(want.Key) != at {
 			entries = l.appendEntry(entries, want.Key, at)
 		}
 	}
 	return l.write(ctx, entries)
 }
 
-// strike removes the keys of those rows that the ledger may hold: the ones that
+// remove drops the keys of those rows that the ledger may hold: the ones that
 // it began with, and the ones that are marked.
-func (l *ledger) strike(ctx context.Context, rows []driver.Row) error {
+func (l *ledger) remove(ctx context.Context, rows []driver.Row) error {
 	var entries []byte
 	for i := range rows {
 		if row := &rows[i]; l.expects(row.Key) || l.source.wrote(row) {
@@ -155,7 +155,7 @@ func (l *ledger) strike(ctx context.Context, rows []driver.Row) error {
 	return l.write(ctx, entries)
 }
 
-func (l *ledger) appendEntry(entries []byte, key driver.Key, at lapse) []byte {
+func (l *ledger) appendEntry(entries []byte, key driver.Key, at expiry) []byte {
 	f := l.fingerprintOf(key)
 	return binary.BigEndian.AppendUint32(append(entries, f[:]...), uint32(at))
 }

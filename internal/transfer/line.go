@@ -15,9 +15,9 @@ import (
 	"github.com/versa-store/versa/internal/jsonscan"
 )
 
-// A heading is a line of an export, apart from its value. The value is added and
+// A header is a line of an export, apart from its value. The value is added and
 // taken as text, which keeps its spelling and lets it nest as deeply as any may.
-type heading struct {
+type header struct {
 	Namespace string    `json:"namespace,omitempty"`
 	Partition string    `json:"partition"`
 	ID        string    `json:"id"`
@@ -37,7 +37,7 @@ func Line(namespace string, rec versa.Record) []byte {
 }
 
 func appendLine(line []byte, row *driver.Row) []byte {
-	head, _ := json.Marshal(heading{ // only a time after the year 9999 would fail, and the core stores none
+	head, _ := json.Marshal(header{ // only a time after the year 9999 would fail, and the core stores none
 		row.Key.Namespace, row.Key.Partition, row.Key.ID, kindNames[row.Key.Kind],
 		row.Version, row.UpdatedAt.Time(), row.ExpiresAt.Time(),
 	})

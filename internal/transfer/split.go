@@ -72,7 +72,7 @@ func (s *splitter) next() (text []byte, line int, err error) {
 	case !utf8.Valid(s.text):
 		return nil, line, &LineError{line, errors.New("the text is not UTF-8; save the file in that encoding")}
 	case !gjson.ValidBytes(s.text):
-		return nil, line, s.blame(line, errors.New("not JSON"))
+		return nil, line, s.syntaxErrorOr(line, errors.New("not JSON"))
 	}
 	return s.text, line, nil
 }
@@ -127,11 +127,11 @@ func (s *splitter) readObject() error {
 		b, err := s.in.ReadByte()
 		switch {
 		case errors.Is(err, io.EOF):
-			return s.blame(start, errors.New("the file ends before this object does"))
+			return s.syntaxErrorOr(start, errors.New("the file ends before this object does"))
 		case err != nil:
 			return err
 		case len(s.text) >= s.limit:
-			return s.blame(start, fmt.Errorf("the object is too large: it runs past %d bytes", s.limit))
+			return s.syntaxErrorOr(start, fmt.Errorf("the object is too large: it runs past %d bytes", s.limit))
 		case depth > maxDepth:
 			return &LineError{start, fmt.Errorf("the object nests more than %d deep", versa.MaxValueDepth)}
 		case escaped:
@@ -152,9 +152,9 @@ func (s *splitter) readObject() error {
 	return nil
 }
 
-// blame prefers a syntax error in what was read, since a missing quotation mark
+// syntaxErrorOr prefers a syntax error in what was read, since a missing quotation mark
 // or brace makes an object seem to swallow the lines after it.
-func (s *splitter) blame(start int, otherwise error) error {
+func (s *splitter) syntaxErrorOr(start int, otherwise error) error {
 	var syntax *json.SyntaxError
 	if err := json.NewDecoder(bytes.NewReader(s.text)).Decode(new(json.RawMessage)); !errors.As(err, &syntax) {
 		return &LineError{start, otherwise}
