@@ -62,7 +62,7 @@ func NoExpiry() WriteOption { return ExpireAt(time.Time{}) }
 // IdempotencyKey makes a write safe to repeat, from any process. Once a call
 // with this key has succeeded in a partition, a repeat of it changes nothing and
 // returns the first one's result, for 15 days. The same key on other records, or
-// on another kind of call, is ErrInvalid. It is 1 to 320 bytes of UTF-8 without NUL.
+// on another kind of call, is [ErrKeyReused]. It is 1 to 320 bytes of UTF-8 without NUL.
 func IdempotencyKey(key string) WriteOption {
 	return func(o *writeOptions) {
 		o.idempotencyKey = key

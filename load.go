@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	loadWorkers = 512      // enough calls at once to fill the largest merged writes
+	loadWorkers = 512      // enough calls at once to fill the largest batches
 	loadBytes   = 32 << 20 // of values in flight
 )
 

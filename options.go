@@ -41,8 +41,8 @@ func WithPassword(password func(context.Context) (string, error)) Option {
 // by default on AWS Lambda, Azure Functions and Cloud Run.
 func WithServerless(on bool) Option { return func(s *settings) { s.Serverless = on } }
 
-// WithMerging says whether concurrent calls may share requests (merge). They do
-// by default, except over the caller's own pool or client.
+// WithMerging says whether concurrent calls may share requests, and updates of one key be combined (merge).
+// They may by default, except over the caller's own pool or client.
 func WithMerging(on bool) Option { return func(s *settings) { s.Merging = &on } }
 
 // WithMaxValueBytes changes the limit on a value's size (max_value_bytes).
@@ -71,7 +71,7 @@ func WithInterceptor(i Interceptor) Option {
 }
 
 // WithStoreWrapper puts a wrapper around the backend, to inject faults or count
-// requests. Writes are merged and reads eventual only if it passes on
+// requests. Writes are batched and reads eventual only if it passes on
 // [driver.Merger], [driver.Grouper] and [driver.EventualReader].
 func WithStoreWrapper(wrap func(driver.Store) driver.Store) Option {
 	return func(s *settings) { s.wrappers = append(s.wrappers, wrap) }

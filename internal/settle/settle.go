@@ -114,12 +114,12 @@ func (d *delivery) confirmRefusal(current []driver.Row) (Outcome, error) {
 	return Outcome{RefusedBy: rows}, nil
 }
 
-// settle reads and resends in turn, until the fate of the attempt that ended in doubt is known.
-func (d *delivery) settle(doubt error) (Outcome, error) {
+// settle reads and resends in turn, until it knows the fate of an attempt that failed and may have applied.
+func (d *delivery) settle(first error) (Outcome, error) {
 	unknown := func(why error) (Outcome, error) {
-		return Outcome{}, errs.New(errs.ErrOutcomeUnknown, errs.Join(why, doubt))
+		return Outcome{}, errs.New(errs.ErrOutcomeUnknown, errs.Join(why, first))
 	}
-	for last, current := doubt, []driver.Row(nil); ; {
+	for last, current := first, []driver.Row(nil); ; {
 		rows, verdict, err := d.readVerdict(current)
 		switch {
 		case err != nil:
@@ -133,7 +133,7 @@ func (d *delivery) settle(doubt error) (Outcome, error) {
 		case verdict == Unknowable:
 			return unknown(errTrailMovedOn)
 		case retry.ClassOf(last) == retry.Permanent: // as a cause, it would say that nothing was written
-			return Outcome{}, errs.Unknown(doubt)
+			return Outcome{}, errs.Unknown(first)
 		}
 		if err := d.to.Pause(last, request.Settling); err != nil {
 			return unknown(errs.CauseOf(err))
