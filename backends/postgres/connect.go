@@ -29,13 +29,14 @@ var libpqParams = []string{
 
 const defaultConnectTimeout = 5 * time.Second
 
-// openPool sends nothing.
+// openPool does not connect: the first call does.
 func openPool(ctx context.Context, config driver.Config) (*pool, error) {
 	poolConfig, err := parseConfig(config)
 	if err != nil {
 		return nil, err
 	}
-	p := &pool{policy: sqlpolicy.Pool(config.Pool, config.Serverless), logger: config.Logger, serverless: config.Serverless, limit: newServerLimit()}
+	p := newPool(sqlpolicy.Pool(config.Pool, config.Serverless), config.Logger, false)
+	p.serverless = config.Serverless
 	p.configure(poolConfig)
 	if config.Password != nil {
 		poolConfig.BeforeConnect = func(ctx context.Context, c *pgx.ConnConfig) (err error) {
@@ -48,20 +49,16 @@ func openPool(ctx context.Context, config driver.Config) (*pool, error) {
 	if p.Pool, err = pgxpool.NewWithConfig(ctx, poolConfig); err != nil {
 		return nil, err
 	}
-	p.startTending()
+	p.stopIdleChecks = p.health.CheckIdle(p.takeIdle)
 	return p, nil
 }
 
 func borrowPool(borrowed *pgxpool.Pool, holdLimit time.Duration) *pool {
 	config := borrowed.Config()
-	return &pool{
-		Pool:        borrowed,
-		policy:      sqlpolicy.Pool(driver.PoolPolicy{MaxOpen: int(config.MaxConns), HoldLimit: holdLimit}, false),
-		logger:      slog.Default(),
-		limit:       newServerLimit(),
-		borrowed:    true,
-		setUpByHook: config.AfterConnect != nil || config.ConnConfig.AfterConnect != nil,
-	}
+	p := newPool(sqlpolicy.Pool(driver.PoolPolicy{MaxOpen: int(config.MaxConns), HoldLimit: holdLimit}, false), slog.Default(), true)
+	p.Pool = borrowed
+	p.setUpByHook = config.AfterConnect != nil || config.ConnConfig.AfterConnect != nil
+	return p
 }
 
 func parseConfig(config driver.Config) (*pgxpool.Config, error) {
@@ -96,19 +93,19 @@ func parseURL(u url.URL, query url.Values) (*pgxpool.Config, error) {
 }
 
 // configure leaves to pgxpool the size and the closing of idle connections.
-// [pool.vet] does the rest, since pgxpool's clock stops while a process is frozen.
+// Lifetimes and pings are left to [sqlpolicy.Health], whose clock runs while a process is frozen.
 func (p *pool) configure(config *pgxpool.Config) {
 	config.MaxConns = int32(min(p.policy.MaxOpen, math.MaxInt32))
 	config.MaxConnLifetime = 0
 	config.MaxConnIdleTime = p.policy.IdleTimeout
-	config.HealthCheckPeriod = p.idleCheckPeriod()
+	config.HealthCheckPeriod = max(p.policy.IdleTimeout/8, time.Millisecond)
 	config.ShouldPing = func(context.Context, pgxpool.ShouldPingParams) bool { return false }
 	config.AfterConnect = func(_ context.Context, conn *pgx.Conn) error {
-		p.stateOf(conn.PgConn())
+		p.stateOf(conn.PgConn()) // its age counts from now
 		return nil
 	}
 	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, defaultConnectTimeout)
 	config.ConnConfig.RuntimeParams["client_encoding"] = "UTF8" // spares each request [connection.encodingSteps]
-	// For the caller's own SQL: one round trip, and no named statement for a pooler to lose.
+	// In this mode the caller's own SQL takes one round trip, and leaves no named statement for a pooler to lose.
 	config.ConnConfig.DefaultQueryExecMode = pgx.QueryExecModeCacheDescribe
 }

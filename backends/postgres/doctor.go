@@ -93,7 +93,7 @@ func (s *store) schemaFinding(found survey) driver.Finding {
 	return f
 }
 
-// poolerStep knows a pooler as [store.greet] does.
+// poolerStep knows a pooler as [store.initStep] does.
 func (s *store) poolerStep(c connection, findings *[]driver.Finding) step {
 	return step{statement: &statement{sql: "SELECT pg_backend_pid()"}, row: func(fields [][]byte) {
 		f := driver.Finding{Check: "pooler", Detail: "none; the connection is direct"}

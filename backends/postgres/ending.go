@@ -113,7 +113,7 @@ func (t *transaction) end(ctx context.Context, verb string) (committed bool, err
 	err = results.Close()
 	if t.wasReset = err == nil; t.wasReset && t.isClean(last) {
 		t.conn.tuned, t.released = false, true
-		clear(t.conn.greeted)
+		clear(t.conn.initialized)
 		t.store.pool.release(t.conn, t.lastErr)
 	}
 	return committed, cmp.Or(commitErr, err)

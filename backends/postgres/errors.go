@@ -73,6 +73,12 @@ func isStatementLost(err error) bool {
 		e.Code == notSupported && e.Routine == "RevalidateCachedQuery")
 }
 
+// isServerFull reports the connection limit of the server, the database, the role or PgBouncer.
+func isServerFull(err error) bool {
+	code := codeOf(err)
+	return code == tooManyConnections || (code == protocolViolation && strings.Contains(err.Error(), "no more connections allowed"))
+}
+
 func isFatal(e *pgconn.PgError) bool {
 	return slices.Contains([]string{"FATAL", "PANIC"}, e.SeverityUnlocalized) || e.Severity == "FATAL"
 }
@@ -98,7 +104,7 @@ func (s *store) classify(err error) error {
 	return retry.Mark(err, classOf(err))
 }
 
-// securityMismatch stands in for the error that enterSQL and greetSQL provoke.
+// securityMismatch stands in for the error that enterSQL and initSQL provoke.
 func (s *store) securityMismatch() error {
 	format := "%w: the table %q has row-level security; add rls=true to the URL, or set Config.RowLevelSecurity"
 	if s.rls {

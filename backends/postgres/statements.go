@@ -73,9 +73,9 @@ func setAll(settings []setting, local bool) string {
 	return strings.Join(calls, " || ")
 }
 
-// greetSQL returns the session's process id, and tunes the session if that is $1.
+// initSQL returns the session's process id, and tunes the session if that is $1.
 // It fails as enterSQL does if a policy would hide every row.
-func greetSQL(rls bool) string {
+func initSQL(rls bool) string {
 	sql := fmt.Sprintf("SELECT pg_backend_pid(), CASE WHEN pg_backend_pid() = $1::bigint THEN %s || %s END",
 		setAll(tuning, false), setAll(keepAlive, false))
 	if rls {
@@ -87,7 +87,7 @@ func greetSQL(rls bool) string {
 
 // statements are those of one table.
 type statements struct {
-	greet, enter                      *statement // enter is nil without row-level security
+	init, enter                       *statement // enter is nil without row-level security
 	readOne, readMany, awaitStandby   *statement
 	insertOne, updateOne, commit      *statement
 	insertEach, updateEach, sweep     *statement
@@ -100,7 +100,7 @@ func newStatements(quotedName string, rls bool) *statements {
 	literal := "E'" + strings.NewReplacer(`'`, `''`, `\`, `\\`).Replace(quotedName) + "'"
 	on := strings.NewReplacer("'{table}'", literal, "{table}", quotedName).Replace
 	s := &statements{
-		greet:             &statement{sql: on(greetSQL(rls))},
+		init:              &statement{sql: on(initSQL(rls))},
 		readOne:           prepared("read", on(readOneSQL)),
 		readMany:          indexed("read", on(readManySQL)),
 		insertOne:         writing(prepared("write", on(insertOneSQL))),

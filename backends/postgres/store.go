@@ -27,7 +27,7 @@ type store struct {
 	pool *pool
 	name sqlpolicy.Table
 	rls  bool
-	id   string // the same for all stores that greet a connection alike
+	id   string // the same for all stores that initialize a connection alike
 
 	trustsPooler bool     // to keep prepared statements
 	bySchema     sync.Map // of [store.statementsIn]
@@ -70,13 +70,6 @@ func (s *store) Limits() driver.Limits {
 	}
 }
 
-func (s *store) PoolStats() driver.PoolStats { return s.pool.stats() }
-
-func (s *store) Close() error {
-	s.pool.close()
-	return nil
-}
-
 func (s *store) sendPooled(ctx context.Context, build func() []step) error {
 	c, err := s.pool.acquire(ctx)
 	if err != nil {
@@ -108,9 +101,9 @@ func (s *store) sendOn(ctx context.Context, c connection, steps []step) error {
 		prelude = append(prelude, step{statement: readCommitted})
 	}
 	prelude = append(prelude, c.encodingSteps()...)
-	greeted := c.greeted[s.id]
-	if !greeted {
-		prelude = append(prelude, s.greet(c))
+	initialized := c.initialized[s.id]
+	if !initialized {
+		prelude = append(prelude, s.initStep(c))
 	}
 	switch last := steps[len(steps)-1]; {
 	case c.tuned:
@@ -127,22 +120,22 @@ func (s *store) sendOn(ctx context.Context, c connection, steps []step) error {
 		prepared = c.prepared
 	}
 	err := exchange(ctx, c.PgConn, prepared, steps)
-	if err == nil && !greeted {
-		c.greeted[s.id], c.tuned = true, c.direct && !s.pool.borrowed
+	if err == nil && !initialized {
+		c.initialized[s.id], c.tuned = true, c.direct && !s.pool.borrowed
 	}
 	return err
 }
 
-// greet is the first step on a connection. It tunes the session if that is ours
-// alone, as shown by the process id: a pooler gives out one of its own making.
-func (s *store) greet(c connection) step {
+// initStep is a store's first step on a connection. It tunes the session unless that is
+// shared through a pooler, which shows itself by reporting a process id that is not the server's.
+func (s *store) initStep(c connection) step {
 	a := newArgs(1)
 	if s.pool.borrowed {
 		a.nullable(nil)
 	} else {
 		a.int64(int64(c.PID()))
 	}
-	return step{statement: s.sql.greet, args: a.values, row: func(fields [][]byte) {
+	return step{statement: s.sql.init, args: a.values, row: func(fields [][]byte) {
 		c.direct = integer(fields[0]) == int64(c.PID())
 	}}
 }

@@ -62,7 +62,7 @@ func (t *transaction) Begin(ctx context.Context) error {
 	steps := slices.Concat([]step{{statement: &statement{sql: beginSQL}}}, t.conn.encodingSteps(), []step{observed})
 	if t.needsTable {
 		observed.args[0] = []byte(t.store.quotedName())
-		steps = append(steps, step{statement: t.store.sql.greet, args: [][]byte{nil}}) // only for its check of the table
+		steps = append(steps, step{statement: t.store.sql.init, args: [][]byte{nil}}) // only for its check of the table
 	}
 	if err := exchange(ctx, t.conn.PgConn, nil, append(steps, t.setUp())); err != nil {
 		return t.classifyBegin(err)

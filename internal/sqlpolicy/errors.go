@@ -39,7 +39,7 @@ func NoPermission(table Table, cause error) error {
 
 // PoolExhausted says that no connection came free in time.
 func PoolExhausted(maxOpen int, waited time.Duration) error {
-	err := fmt.Errorf("none of the pool's %d connections came free within %v: raise pool_max_open or pool_wait_timeout", maxOpen, waited)
+	err := fmt.Errorf("none of the pool's %d connections came free within %v: raise pool_max_open or pool_wait_timeout", maxOpen, waited.Round(time.Millisecond))
 	return retry.Mark(err, retry.NotApplied)
 }
 

@@ -31,7 +31,7 @@ func Borrow(ctx context.Context, db *sql.DB, limit time.Duration) (*sql.Conn, er
 	conn, err := db.Conn(ctx)
 	if errors.Is(err, context.DeadlineExceeded) {
 		if stats := db.Stats(); stats.MaxOpenConnections > 0 && stats.InUse >= stats.MaxOpenConnections {
-			return nil, sqlpolicy.PoolExhausted(stats.MaxOpenConnections, time.Since(start).Round(time.Millisecond))
+			return nil, sqlpolicy.PoolExhausted(stats.MaxOpenConnections, time.Since(start))
 		}
 	}
 	return conn, retry.Mark(err, retry.NotApplied)
