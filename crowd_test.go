@@ -107,10 +107,11 @@ func TestOnlyASlowFunctionLosesItsPlaceInLine(t *testing.T) {
 		pauses       int
 		mostRequests int64
 	}{
-		"one pause":                    {0, 1, 20},
-		"thirty pauses":                {0, 30, 400},
-		"one pause in a line of 10 s":  {2 * time.Millisecond, 1, 2500},
-		"no pause in the line of 10 s": {2 * time.Millisecond, 0, 2500},
+		"one pause":                      {0, 1, 20},
+		"thirty pauses":                  {0, 30, 400},
+		"one pause in a line of 10 s":    {2 * time.Millisecond, 1, 2500},
+		"no pause in the line of 10 s":   {2 * time.Millisecond, 0, 2500},
+		"no pause in a line of a minute": {12 * time.Millisecond, 0, 2*callers + 100},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -142,4 +143,66 @@ func TestOnlyASlowFunctionLosesItsPlaceInLine(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAPauseThatBlocksOtherFunctionsCostsThemOnlyOneTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		repo := succeed(versa.New(t.Context(), slowStore{Store: memory.NewStore()}))
+		var calls sync.WaitGroup
+		var runs atomic.Int64
+		lock := make(chan struct{}, 1) // which all functions need, as they might a logger's
+		for range 2000 {
+			calls.Go(func() {
+				succeed(repo.Update(t.Context(), theKey, func(versa.Record) ([]byte, error) {
+					lock <- struct{}{}
+					defer func() { <-lock }()
+					if runs.Add(1) == 100 {
+						time.Sleep(3 * time.Second)
+					}
+					return []byte(`1`), nil
+				}))
+			})
+		}
+		calls.Wait()
+		if requests := versa.StatsOf(repo).Requests; requests > 40 {
+			t.Errorf("they sent %d requests", requests)
+		}
+	})
+}
+
+// A standbyStore has a synchronous standby, and counts the reads that wait for it.
+type standbyStore struct {
+	driver.Store
+	durableReads *atomic.Int64
+}
+
+func (s standbyStore) Read(ctx context.Context, keys []driver.Key) ([]driver.Row, error) {
+	time.Sleep(time.Millisecond)
+	rows, err := s.Store.Read(ctx, keys)
+	for i := range rows {
+		rows[i].Provisional = rows[i].Exists()
+	}
+	return rows, err
+}
+
+func (s standbyStore) ReadDurable(ctx context.Context, keys []driver.Key) ([]driver.Row, error) {
+	s.durableReads.Add(1)
+	return s.Store.Read(ctx, keys)
+}
+
+func TestACrowdThatSkipsItsWritesWaitsForTheStandbyTogether(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		store := standbyStore{memory.NewStore(), new(atomic.Int64)}
+		repo := succeed(versa.New(t.Context(), store))
+		succeed(repo.Create(t.Context(), theKey, []byte(`1`)))
+		var calls sync.WaitGroup
+		for range 500 {
+			calls.Go(func() {
+				succeed(repo.Update(t.Context(), theKey, func(versa.Record) ([]byte, error) { return nil, versa.SkipWrite }))
+			})
+		}
+		if calls.Wait(); store.durableReads.Load() != 2 {
+			t.Errorf("the first caller and the rest made %d durable reads", store.durableReads.Load())
+		}
+	})
 }

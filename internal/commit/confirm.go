@@ -9,16 +9,13 @@ import (
 	"github.com/versa-store/versa/internal/row"
 )
 
-// NeedsConfirming reports whether a round that saw rows, and ends in err without
-// writing, must do more before its caller is told. Then it must not be combined with others.
-func (t *Table) NeedsConfirming(seen []driver.Row, err error) bool {
-	return t.mayRestOnStaleRead(err) || (err == nil && row.AnyProvisional(seen))
-}
-
-// mayRestOnStaleRead reports a function's conflict that may be due only to a replica that lags.
-func (t *Table) mayRestOnStaleRead(err error) bool {
+// MayRestOnStaleRead reports a function's conflict that may be due only to a replica that lags.
+func (t *Table) MayRestOnStaleRead(err error) bool {
 	return t.ReadsMayLag && errors.Is(err, errs.ErrConflict)
 }
+
+// ConfirmSuccess returns nil if a round that read rows at one moment may succeed without writing, or else as [Writer.Apply] does.
+func (w *Writer) ConfirmSuccess(seen []driver.Row) error { return w.confirm(seen, false, nil) }
 
 // confirm returns nil if a round that saw rows may end in result without writing, or
 // ErrLostRace if it must be played again. piecemeal says that it read them at several moments.
@@ -26,7 +23,7 @@ func (w *Writer) confirm(seen []driver.Row, piecemeal bool, result error) error 
 	switch {
 	case len(seen) == 0:
 		return nil
-	case w.Table.mayRestOnStaleRead(result):
+	case w.Table.MayRestOnStaleRead(result):
 		return w.checkOnPrimary(seen)
 	case result == nil && row.AnyProvisional(seen):
 		// A failover could take back what made the write needless. All later reads are

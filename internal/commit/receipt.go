@@ -115,7 +115,7 @@ func (w *Writer) planReceipt(result Result) (row.Mutation, error) {
 // firstResult returns what a live receipt keeps, if this call repeats the one that wrote it.
 func (w *Writer) firstResult() (Result, error) {
 	r := w.receipt.row
-	if err := w.confirm([]driver.Row{*r}, false, nil); errors.Is(err, ErrLostRace) || errors.Is(err, errs.ErrClosed) {
+	if err := w.ConfirmSuccess([]driver.Row{*r}); errors.Is(err, ErrLostRace) || errors.Is(err, errs.ErrClosed) {
 		return Result{}, err
 	} else if err != nil {
 		return Result{}, errs.New(errs.ErrOutcomeUnknown, errs.Join(settle.ErrProvisional, errs.CauseOf(err)))

@@ -69,7 +69,7 @@ func (w *Writer) TryUpdate(u *Update) (driver.Row, error) {
 	case err != nil:
 		return driver.Row{}, err
 	case mutation.Effect == row.Check && !w.Idempotent():
-		return after, w.confirm(rows, false, nil)
+		return after, w.ConfirmSuccess(rows)
 	}
 	return after, w.countLoss(w.Apply(Plan{[]row.Mutation{mutation}, Result{Row: after, KeepText: u.Func != nil}}))
 }

@@ -35,7 +35,7 @@ type turn struct {
 	waiter  *waiter
 	answer  answer
 	wrote   bool
-	pending bool // it rests on a value that is yet to be stored
+	pending bool // it rests on a value that is yet to be stored, or to reach the standby
 }
 
 // combine serves waiters, and any that join meanwhile. It returns those that it did not get to.
@@ -63,11 +63,13 @@ func (c *Combiner) combine(q *queue, waiters []*waiter) (rest []*waiter, lost bo
 	for _, w := range rest {
 		w.leaveShared()
 	}
-	var err error
 	if b.write != nil {
-		err = b.writer.Apply(commit.Plan{Mutations: b.write})
+		return rest, b.release(b.writer.Apply(commit.Plan{Mutations: b.write}))
 	}
-	return rest, b.release(err)
+	if slices.ContainsFunc(b.turns, func(t turn) bool { return t.pending }) {
+		return rest, b.release(b.writer.ConfirmSuccess(b.stored))
+	}
+	return rest, b.release(nil)
 }
 
 func (b *combination) read() (err error) {
@@ -95,7 +97,7 @@ func (b *combination) ask(w *waiter) (commit.Decision, bool) {
 	if w.update.Func == nil {
 		return w.update.Fixed, true
 	}
-	timeout, allowance := b.queue.timeoutFor(w)
+	timeout := b.queue.timeoutFor(w)
 	if b.timer == nil {
 		b.timer = time.NewTimer(timeout)
 	}
@@ -110,7 +112,7 @@ func (b *combination) ask(w *waiter) (commit.Decision, bool) {
 			b.queue.stuckAt = time.Now()
 		}
 		w.leaveShared()
-		w.done <- answer{allowance: allowance}
+		w.done <- answer{late: true}
 		return commit.Decision{}, false
 	}
 }
@@ -128,23 +130,27 @@ func (b *combination) carryOut(w *waiter, decision commit.Decision) {
 		}
 		t.answer.row.Value = bytes.Clone(t.answer.row.Value)
 	}
-	t.pending = b.write != nil
-	t.answer.alone = !t.pending && table.NeedsConfirming(b.stored, t.answer.err) // no write of ours vouches for what it saw
+	t.pending = b.write != nil || (t.answer.err == nil && b.stored[0].Provisional)
+	t.answer.alone = !t.pending && table.MayRestOnStaleRead(t.answer.err) // no write of ours vouches for what it saw
 	b.turns = append(b.turns, t)
 }
 
 // release gives each waiter its answer, now that the write has ended in err, and reports whether it lost a race.
 func (b *combination) release(err error) (lost bool) {
-	if lost = errors.Is(err, commit.ErrLostRace); lost {
+	if lost = errors.Is(err, commit.ErrLostRace); lost && b.write != nil {
 		b.writer.Call.CountConflict()
 	}
 	tally := b.writer.Call.Tally
 	tally.Cost /= float64(max(1, len(b.turns)))
 	for i := range b.turns {
 		t := &b.turns[i]
-		if err != nil && t.wrote && !lost {
+		switch {
+		case err == nil || !t.pending:
+		case b.write == nil && lost:
+			t.answer = answer{alone: true} // by itself it reads durably at once, which cannot lose
+		case !lost && (t.wrote || b.write == nil):
 			t.answer = b.failure(err)
-		} else if err != nil && t.pending {
+		default:
 			t.answer = answer{err: commit.ErrLostAndPaused} // it saw or made a value that may never have been
 		}
 		t.answer.tally = tally

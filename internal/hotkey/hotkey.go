@@ -9,12 +9,12 @@
 //
 // An update's function runs on its caller's goroutine, where a panic belongs. The
 // combining goroutine only hands it the record and waits for its decision. If that
-// takes too long the others go on without it, so one slow caller harms no other.
+// takes too long the others go on without it, and it joins the queue again at the back.
+// Only a function that is too slow there as well is left to race the queue by itself.
 package hotkey
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -27,7 +27,7 @@ const (
 	// turnTimeout is how long a queue waits for one function before it goes on without it.
 	turnTimeout = 100 * time.Millisecond
 	// shortTimeout takes its place just after a function was stuck, since others may
-	// be too, and for updates that have waited longer than longWait.
+	// be too, and once the queue is longer than longWait, to let quick updates through.
 	shortTimeout = 500 * time.Microsecond
 	longWait     = 2 * time.Second
 )
@@ -83,8 +83,8 @@ func (c *Combiner) tryInQueue(w *commit.Writer, u *commit.Update) (_ driver.Row,
 		w.ForgetRefusal()
 		answer := waiter.await(w.Call.Context())
 		w.Call.Tally.Add(answer.tally)
-		if answer.alone || answer.allowance == 0 {
-			return answer.row, answer.alone, answer.err
+		if !answer.late || returning {
+			return answer.row, answer.alone || answer.late, answer.err
 		}
 	}
 }
@@ -105,11 +105,7 @@ func (c *Combiner) join(w *commit.Writer, u *commit.Update, returning bool) (*qu
 		return q, nil
 	}
 	waiter := newWaiter(w.Call.Op(), u, returning)
-	if returning {
-		q.waiting = slices.Insert(q.waiting, 0, waiter)
-	} else {
-		q.waiting = append(q.waiting, waiter)
-	}
+	q.waiting = append(q.waiting, waiter)
 	if !q.served && q.timer == nil {
 		q.timer = time.AfterFunc(turnTimeout, func() { c.handOver(q) })
 	}
@@ -174,14 +170,10 @@ func (c *Combiner) putBack(q *queue, waiters []*waiter) {
 	}
 }
 
-// timeoutFor returns how long to wait for a function, and how long it may take and still keep its place.
-func (q *queue) timeoutFor(w *waiter) (timeout, allowance time.Duration) {
-	switch {
-	case w.returning:
-	case time.Since(w.joined) > longWait:
-		return shortTimeout, gatherTime
-	case time.Since(q.stuckAt) < turnTimeout:
-		return shortTimeout, turnTimeout
+// timeoutFor returns how long to wait for a function.
+func (q *queue) timeoutFor(w *waiter) time.Duration {
+	if !w.returning && (time.Since(w.joined) > longWait || time.Since(q.stuckAt) < turnTimeout) {
+		return shortTimeout
 	}
-	return turnTimeout, turnTimeout
+	return turnTimeout
 }

@@ -18,7 +18,7 @@ type waiter struct {
 	op        string
 	update    commit.Update
 	joined    time.Time
-	returning bool // the queue went on without it once, and its function proved not to be slow
+	returning bool // the queue went on without it once
 
 	state   atomic.Int32
 	shared  atomic.Pointer[batch.SharedContext] // of the combination that it is in
@@ -39,10 +39,8 @@ type answer struct {
 	row   driver.Row
 	err   error
 	tally request.Tally // its share of the failures and the cost
-	alone bool          // it has lost its place, and must go by itself
-	// allowance is set if the queue went on without its function. If that took
-	// longer than this, it has lost its place; otherwise it returns to the head.
-	allowance time.Duration
+	alone bool          // it must go by itself
+	late  bool          // the queue has gone on without its function
 }
 
 func newWaiter(op string, u *commit.Update, returning bool) *waiter {
@@ -57,15 +55,11 @@ func newWaiter(op string, u *commit.Update, returning bool) *waiter {
 // await is the caller's side: it runs the function when asked, and returns the answer.
 func (w *waiter) await(ctx context.Context) answer {
 	defer w.leave()
-	var took time.Duration
 	for {
 		select {
 		case current := <-w.turn:
-			start := time.Now()
 			w.decided <- w.update.Func(current)
-			took = time.Since(start)
 		case a := <-w.done:
-			a.alone = a.alone || (a.allowance > 0 && took >= a.allowance)
 			return a
 		case <-ctx.Done():
 			if w.state.Swap(gone) == included {
