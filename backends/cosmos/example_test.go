@@ -13,11 +13,16 @@ import (
 
 func Example() {
 	ctx := context.Background()
-	repo, err := versa.Open(ctx, "cosmos://shop.documents.azure.com/shop/records")
+	repo, err := versa.Open(ctx, "cosmos://shop.documents.azure.com/shop/records?create=true")
 	if err != nil {
 		log.Fatal(err)
 	}
 	defer repo.Close()
+
+	key := versa.Key{Partition: "acme", ID: "ada"}
+	if _, err := repo.Put(ctx, key, []byte(`{"city": "Paris"}`)); err != nil {
+		log.Fatal(err)
+	}
 }
 
 func ExampleNew() {

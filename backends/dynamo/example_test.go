@@ -18,6 +18,11 @@ func Example() {
 		log.Fatal(err)
 	}
 	defer repo.Close()
+
+	key := versa.Key{Partition: "acme", ID: "ada"}
+	if _, err := repo.Put(ctx, key, []byte(`{"city": "Paris"}`)); err != nil {
+		log.Fatal(err)
+	}
 }
 
 func ExampleNew() {

@@ -11,6 +11,20 @@ import (
 	"github.com/versa-store/versa/backends/mysql"
 )
 
+func Example() {
+	ctx := context.Background()
+	repo, err := versa.Open(ctx, "mysql://app:password@localhost:3306/shop?table=records&create=true")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer repo.Close()
+
+	key := versa.Key{Partition: "acme", ID: "ada"}
+	if _, err := repo.Put(ctx, key, []byte(`{"city": "Paris"}`)); err != nil {
+		log.Fatal(err)
+	}
+}
+
 // An order and the message that announces it are stored together, once, or not at all.
 func ExampleRepository_InTx() {
 	ctx := context.Background()

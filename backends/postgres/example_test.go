@@ -14,6 +14,20 @@ import (
 	"github.com/versa-store/versa/internal/testenv"
 )
 
+func Example() {
+	ctx := context.Background()
+	repo, err := versa.Open(ctx, "postgres://app:password@localhost:5432/shop?table=records&create=true")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer repo.Close()
+
+	key := versa.Key{Partition: "acme", ID: "ada"}
+	if _, err := repo.Put(ctx, key, []byte(`{"city": "Paris"}`)); err != nil {
+		log.Fatal(err)
+	}
+}
+
 // An outbox: the order and the event that announces it are stored together, once, or not at all.
 func ExampleRepository_InTx() {
 	ctx := context.Background()

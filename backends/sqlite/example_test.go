@@ -11,6 +11,20 @@ import (
 	"github.com/versa-store/versa/backends/sqlite"
 )
 
+func Example() {
+	ctx := context.Background()
+	repo, err := versa.Open(ctx, "sqlite:shop.db")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer repo.Close()
+
+	key := versa.Key{Partition: "acme", ID: "ada"}
+	if _, err := repo.Put(ctx, key, []byte(`{"city": "Paris"}`)); err != nil {
+		log.Fatal(err)
+	}
+}
+
 // An order and the message that announces it are stored together, or not at all.
 func ExampleRepository_InTx() {
 	ctx := context.Background()
