@@ -2,8 +2,10 @@
 //
 // A backend implements [Store] and calls [Register]. It translates rows to its
 // server, sorts its errors into the classes of package retry, and owns its
-// connections. Validation, versions, expiry, retries, merging and the settling
-// of lost replies are the core's.
+// connections. The core does the rest: validation, versions, expiry, retries,
+// batching, and finding out whether a write was applied when its reply is lost.
+//
+// The manual has an outline in docs/writing-a-backend.md.
 package driver
 
 import (
@@ -21,16 +23,18 @@ import (
 // means "perhaps applied". Errors must hold no secret, and should hold no key.
 //
 // No key occurs twice in one call, and no call is empty. A Store must not
-// change or keep the slices that it is given; those that it returns are the caller's.
+// change or keep the slices that it is given. The caller may change and keep
+// those that it returns.
 type Store interface {
 	// Read returns the latest row of each key, in the keys' order, tombstones
 	// and expired rows too. Where there is no row, the Row has an empty Version.
 	// The rows need not be a snapshot. The core fills in their keys.
 	Read(ctx context.Context, keys []Key) ([]Row, error)
 
-	// Write applies all of the swaps or none, serializably over their keys,
-	// checks included. They share a namespace and a partition. It returns one
-	// Result a swap: all Applied, or all Refused because a condition failed.
+	// Write applies all of the swaps or none. It must be serializable over all
+	// their keys, including those that are only checked. The swaps share a
+	// namespace and a partition. It returns one Result for each swap: all are
+	// Applied, or all are Refused because a condition failed.
 	// After a refusal, Read must show the state that caused it, or a later one.
 	Write(ctx context.Context, swaps []Swap) ([]Result, error)
 
@@ -51,32 +55,37 @@ type Store interface {
 type Limits struct {
 	// System is the OpenTelemetry db.system.name, and Table the table's name.
 	System, Table string
-	// ValueBytes is the most that a user may raise the size of a value to. A
-	// row must hold 4 KiB more, and a Write two such rows. Zero: no raising.
+	// ValueBytes is the highest max_value_bytes that a user may set. A row must be
+	// able to hold 4 KiB more than that, and one Write two such rows. Zero means
+	// that the default limit cannot be raised.
 	ValueBytes int
-	// ReadKeys is the most keys in one Read. Zero: 100.
+	// ReadKeys is the most keys in one Read. Zero means 100.
 	ReadKeys int
-	// Lanes is the most requests worth having in flight at once; for SQL, the
-	// size of the pool. The core uses fewer for a near server, and calls that wait share a request.
-	// Zero: a Read of many keys is no cheaper than many Reads, so none are merged.
+	// Lanes is the most requests worth having in flight at once, which for SQL is
+	// the size of the pool. The core uses fewer on a fast network, and batches the
+	// calls that have to wait. Zero turns batching off, which is right if a Read of
+	// many keys is no cheaper than many Reads.
 	Lanes int
 	// Borrowed marks a caller's own pool or client. Its hooks may read a tenant
-	// from the context, so calls are not merged unless the user asks.
+	// from the context, so calls share no request unless the user asks for that.
 	Borrowed bool
 	// AlwaysCreate marks an embedded Store, whose table is created without create=true.
 	AlwaysCreate bool
-	// ReadsMayLag marks a Store whose Read may miss another process's write. Then
-	// a delete of what seems absent is written too, and a function's conflict is
-	// checked, for the primary to judge.
+	// ReadsMayLag marks a Store whose Read may miss another process's write. The core
+	// then leaves two decisions to the primary. It writes a delete even if the record
+	// seems absent, and it sends a check before it passes on an ErrConflict from the
+	// caller's function.
 	ReadsMayLag bool
-	// Metered marks a Store that calls [ReportCost]. A scan is given more conditions
-	// there, and keeps them after a failure; any other Store must take its Token without them.
+	// Metered marks a Store whose server charges for requests, and which calls
+	// [ReportCost]. Its scans are given more conditions, and always keep them. On any
+	// other Store the core drops the conditions after a scan fails, so a Token must
+	// also work without the conditions that it was made with.
 	Metered bool
 	// Retry is the backend's default policy.
 	Retry retry.Policy
 }
 
-// Failures that a Store wraps, marked permanent, in an error that names the remedy.
+// A Store wraps these in an error that names the remedy, and marks that permanent.
 var (
 	// ErrNoTable means that the table, container or database does not exist.
 	ErrNoTable = errors.New("the table does not exist")
@@ -84,23 +93,25 @@ var (
 	ErrDenied = errors.New("access denied")
 )
 
-// The interfaces below are extras, which the core finds by type assertion.
+// The interfaces below are optional. The core finds them by type assertion.
 
-// A Merger writes unrelated swaps in one request.
+// A Merger writes a batch of unrelated swaps in one request.
 type Merger interface {
-	// WriteEach applies each swap on its merits. They may span namespaces and
-	// partitions, and none is a check. It must not wait long for a locked row:
-	// it answers Busy for that swap, or for all, and the core sends those alone.
+	// WriteEach applies or refuses each swap independently of the others. They may
+	// span namespaces and partitions, and none is a check. It must not wait long for
+	// a locked row. Instead it answers Busy for that swap, or for all, and the core
+	// then sends each of those alone.
 	// An error's class must hold for every swap. A call has at most
 	// [MaxMergedSwaps] swaps, and [MaxMergedBytes] of values.
 	WriteEach(ctx context.Context, swaps []Swap) ([]Result, error)
 }
 
-// A Grouper writes the commits of several callers as one.
+// A Grouper writes a batch of several callers' commits as one commit.
 type Grouper interface {
 	// WriteGroup is Write for swaps that may span namespaces and partitions,
-	// within the limits of WriteEach. It must not wait long for a locked row. It
-	// may answer Busy for all. Unless they are Applied, each commit is sent alone.
+	// within the limits of WriteEach. It must not wait long for a locked row, and
+	// may answer Busy for all the swaps instead. Unless the answer is Applied, the
+	// core then sends each commit alone.
 	WriteGroup(ctx context.Context, swaps []Swap) ([]Result, error)
 }
 
@@ -115,10 +126,11 @@ type EventualReader interface {
 	ReadEventual(ctx context.Context, keys []Key) ([]Row, error)
 }
 
-// A Sweeper removes dead rows, on a server that has no TTL of its own.
+// A Sweeper removes old tombstones and expired rows, on a server that has no TTL of its own.
 type Sweeper interface {
 	// Sweep removes up to limit rows, of any namespace, whose PurgeAt is set and
-	// not after now, and returns how many. It must test that again as it deletes.
+	// not after now, and returns how many. It must test PurgeAt again as it deletes,
+	// since another writer may have replaced the row.
 	Sweep(ctx context.Context, now time.Time, limit int) (int, error)
 }
 
@@ -130,8 +142,8 @@ type Pooler interface {
 // An Admin manages its table.
 type Admin interface {
 	// CreateTable creates what is missing and returns once the table takes
-	// writes. It must be safe when many processes call it at once, and need no
-	// right to create anything where all exists.
+	// writes. It must be safe when many processes call it at once. If everything
+	// exists already, it must not need the permission to create anything.
 	CreateTable(ctx context.Context) error
 	// DropTable removes the table and all in it. A missing table is no error.
 	DropTable(ctx context.Context) error
@@ -149,7 +161,7 @@ type Doctor interface {
 type Finding struct {
 	Check  string // such as "schema" or "idle timeout"
 	Detail string // what was found
-	Remedy string // how to mend it; empty when all is well
+	Remedy string // how to fix it; empty when all is well
 }
 
 // A Tx is a Store inside one open SQL transaction. A refused Write leaves the
@@ -167,7 +179,8 @@ type Tx interface {
 }
 
 // ErrTxEnded means that the caller's SQL has or may have ended the transaction, as
-// a stored procedure can on MySQL. It is the Failure of a [Tx] that finds its
-// transaction gone, the error of a Commit that does, and that of a Close that
-// cannot rule it out. A Tx should refuse the SQL that is sure to cause it.
+// a stored procedure can on MySQL. A [Tx] returns it from Failure or Commit if it
+// finds that its transaction is gone, and from Close if it cannot rule that out.
+// The core then never runs the caller's function again. A Tx should refuse to send
+// SQL that is sure to end the transaction.
 var ErrTxEnded = retry.Mark(errors.New("the function ran SQL that may have ended the transaction, such as a CALL, so part of its work may be committed"), retry.Permanent)

@@ -11,7 +11,8 @@ import (
 type Backend struct {
 	// Params are the backend's own URL parameters. The core refuses any other that it does not know.
 	Params []string
-	// Open sends nothing. Its errors are about the URL, and must not show a secret.
+	// Open checks the URL and returns a Store, without contacting the server.
+	// Its errors must not show a secret.
 	Open func(ctx context.Context, config Config) (Store, error)
 }
 
@@ -22,8 +23,9 @@ type Config struct {
 	Pool   PoolPolicy
 	// Password, if set, gives the password or token for each new connection.
 	Password func(ctx context.Context) (string, error)
-	// Serverless means that the process may be frozen between calls, beside a
-	// thousand others: keep few connections, and leave no work running.
+	// Serverless means that the process may be frozen between calls, and that a
+	// thousand copies of it may run. The Store should keep few connections, and
+	// leave no work running between calls.
 	Serverless bool
 	Logger     *slog.Logger // never nil
 }

@@ -17,8 +17,8 @@ type Kind uint8
 // The kinds of row. Their numbers are stored.
 const (
 	Record  Kind = iota // a user's record
-	Receipt             // the proof that a call succeeded
-	Note                // part of a copy's ledger of what it has written
+	Receipt             // the record of an idempotency key, or the commit marker of an SQL transaction
+	Note                // a part of the ledger in which "versa copy" notes what it has written
 )
 
 // A Key names a row. Its strings are UTF-8 without NUL, and compare as bytes.
@@ -101,29 +101,31 @@ const (
 	MaxTrailIDs = 64
 )
 
-// A Trail holds the ids of a row's recent writes, which settle lost replies.
-// Each list is ids end to end, in any order; nil and empty are alike.
+// A Trail holds the ids of a row's recent writes. When a write's reply is lost, the
+// core looks for its id here to learn whether it was applied. Each list is a
+// concatenation of ids, in any order. A nil list is the same as an empty one.
 type Trail struct {
 	Origin       []byte // the id of the write that inserted the row; no later swap changes it
 	Old, Current []byte
 }
 
-// A TrailOp says how a swap changes the lists of a row that it has perhaps not read.
+// A TrailOp says how a swap changes the stored row's trail. The core may not have
+// read that row, so the Store must be able to append and rotate on the server.
 type TrailOp uint8
 
-// In each case Current and Old on the right are the swap's own.
+// Here old and current are the stored lists, and Old and Current are those in the swap's Row.
 const (
 	SetTrail    TrailOp = iota // old, current = Old, Current; every insert has this one
 	AppendTrail                // current = current + Current
 	RotateTrail                // old, current = current, Current
 )
 
-// A Swap writes Row on the condition that its key is in exactly the state expected.
+// A Swap is a compare-and-swap: it writes Row only if the stored row has the version Expect.
 type Swap struct {
 	Row    Row
-	Expect string // the stored Version, a tombstone's too; empty: that there is no row
-	// Check makes the swap only its condition: the row stays as it is. Then
-	// Expect is not empty, and Row holds only the Key.
+	Expect string // the stored Version, which may be a tombstone's; empty if there must be no row
+	// Check means that the swap only tests its condition, and leaves the row as
+	// it is. Then Expect is not empty, and Row holds only the Key.
 	Check bool
 	Trail TrailOp
 }
@@ -147,10 +149,10 @@ func (s *Swap) Apply(old Row) Row {
 	return row
 }
 
-// An Outcome is what became of a swap.
+// An Outcome says whether a swap was applied.
 type Outcome uint8
 
-// The zero Outcome is none of these, so that a forgotten one is never a success.
+// The zero Outcome is none of these, so that a Result that was never set is not a success.
 const (
 	Applied Outcome = iota + 1
 	Refused         // a condition failed

@@ -18,9 +18,10 @@ type Range struct {
 	From, To      string // From <= ID < To, as bytes; empty: open. UTF-8 without NUL, up to 324 bytes; From < To.
 	Descending    bool   // only within one partition
 	Limit         int    // at least 1
-	// Token is the next of an earlier Scan whose Range differed at most in Limit,
-	// LiveAt, Eventual and, unless the Store is Metered, Where and Phrase. It has passed
-	// through a user's hands: it stays data, and cannot reach outside the Range.
+	// Token, if set, is what an earlier Scan returned as next. That Scan had the same
+	// Range, except perhaps for Limit, LiveAt and Eventual and, unless the Store is
+	// Metered, Where and Phrase. A user may have altered the token, so it must be
+	// treated only as data, and must never lead outside the Range.
 	Token string
 
 	// The rest are hints. A Store may ignore any of them, since the core tests each row again.
@@ -32,7 +33,7 @@ type Range struct {
 	Eventual bool        // stale rows will do
 }
 
-// Holds reports whether r selects a key, its Token and hints aside.
+// Holds reports whether r selects a key. It ignores the Token and the hints.
 func (r *Range) Holds(key Key) bool {
 	return key.Kind == r.Kind &&
 		(r.AllNamespaces || key.Namespace == r.Namespace) &&
@@ -40,8 +41,8 @@ func (r *Range) Holds(key Key) bool {
 		key.ID >= r.From && (r.To == "" || key.ID < r.To)
 }
 
-// A Condition tests one field of a value. Pushing it down may let through rows
-// that fail it, but must never drop a row that passes, nor fail on any value.
+// A Condition tests one field of a value. A Store that tests it on the server may
+// return rows that fail it, but must never drop a row that passes, nor fail on any value.
 //
 // A field passes a comparison only if it has the operand's type. Numbers
 // compare by exact value and strings as UTF-8 bytes.
@@ -56,7 +57,7 @@ type Condition struct {
 // An Operator is the test of a [Condition].
 type Operator string
 
-// The four that order take only numbers and strings, and NotEqual never takes null.
+// The operators <, <=, > and >= take only numbers and strings, and NotEqual never takes null.
 const (
 	In             Operator = "in" // equal to one of the operands
 	NotEqual       Operator = "!="

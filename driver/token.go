@@ -16,7 +16,8 @@ func (k Key) Token() string {
 	return k.Namespace + "\x00" + k.Partition + "\x00" + k.ID
 }
 
-// ParseKeyToken returns the key whose Token r has. It is sure to lie within r.
+// ParseKeyToken returns the key from which [Key.Token] made r.Token. It returns
+// [ErrBadToken] if the token is malformed, or the key lies outside r.
 func ParseKeyToken(r Range) (Key, error) {
 	if parts := strings.Split(r.Token, "\x00"); len(parts) == 3 && len(r.Token) < 1024 && utf8.ValidString(r.Token) {
 		key := Key{Namespace: parts[0], Partition: parts[1], Kind: r.Kind, ID: parts[2]}

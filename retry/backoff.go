@@ -33,7 +33,7 @@ func (b *Backoff) Next(err error) (wait time.Duration, ok bool) {
 	return wait, wait <= b.Policy.MaxElapsed-time.Since(b.firstFailure)
 }
 
-// Why [Backoff.Wait] allows no retry.
+// [Backoff.Wait] returns these when it allows no retry.
 var (
 	ErrPolicySpent = errors.New("the retry policy is spent")
 	ErrBudgetSpent = errors.New("the retry budget is spent")
@@ -41,7 +41,8 @@ var (
 
 // Wait counts a failure and sleeps until its retry is due, or returns why there
 // will be none: ErrPolicySpent, ErrBudgetSpent or the error of sleep. A retry
-// that budget refuses is skipped, but uses up its turn. A nil budget refuses none.
+// that budget refuses is skipped, but still counts as an attempt. A nil budget
+// refuses none.
 func (b *Backoff) Wait(cause error, budget *Budget, sleep func(time.Duration) error) error {
 	for {
 		wait, ok := b.Next(cause)

@@ -20,11 +20,13 @@ const (
 )
 
 // A Budget keeps retries from multiplying the load on a server that is down.
-// It holds 500 retries. Each call adds a fifth of one and each success two, so a
-// long outage draws 1.2 requests a call. First attempts are always free.
+// It holds up to 500 retries. Each call adds a fifth of a retry, and each answer from
+// the server adds two. A call's first attempt costs nothing. So during a long outage,
+// 1.2 requests are sent for each call.
 //
-// A crowd can empty it in a moment, so an empty Budget still allows 30 retries,
-// a tenth of a second apart. If one finds the server back, the rest can follow.
+// Many concurrent callers can empty it in a moment, even in a short outage. So an
+// empty Budget still allows 30 retries as probes, a tenth of a second apart. If one
+// of them finds that the server is back, the Budget refills and the others can retry.
 //
 // The zero Budget is full. It is safe for concurrent use.
 type Budget struct {
@@ -58,7 +60,8 @@ func (b *Budget) Spend() bool {
 	return true
 }
 
-// Exhausted reports that the outage has lasted, so that a retry is not worth waiting for.
+// Exhausted reports whether the Budget is empty and has used all its probes. A retry is
+// then not worth waiting for.
 func (b *Budget) Exhausted() bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()

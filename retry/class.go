@@ -72,8 +72,8 @@ func After(err error) time.Duration {
 	return 0
 }
 
-// Unapplied marks as [NotApplied] the failure of work that could have had no
-// effect yet, such as a statement before its commit. A permanent one stays so.
+// Unapplied marks err as [NotApplied], unless it is already [Permanent]. It is for
+// work that cannot have taken effect yet, such as a statement before its commit.
 func Unapplied(err error) error {
 	if ClassOf(err) != PerhapsApplied {
 		return err
@@ -81,8 +81,8 @@ func Unapplied(err error) error {
 	return MarkAfter(err, NotApplied, After(err))
 }
 
-// Contended marks as [NotApplied] a request that only met another writer at work.
-// That is a lost race and no fault of the server's, so it spends no attempt.
+// Contended marks err as [NotApplied], for a request that failed only because of a
+// concurrent write. That is no fault of the server's, so its retry uses up no attempt.
 func Contended(err error) error {
 	return &marked{error: err, class: NotApplied, contended: true}
 }

@@ -7,8 +7,9 @@ import (
 	"time"
 )
 
-// A Policy bounds the attempts of one call. A zero field takes its value from
-// the next policy down: the context's, the repository's, the backend's, [Default].
+// A Policy bounds the attempts of one call. Each field takes its value from the
+// first of these in which it is not zero: the context's policy, the repository's,
+// the backend's, and [Default].
 type Policy struct {
 	MaxAttempts    int           // the first one included, so 1 turns retries off
 	MaxElapsed     time.Duration // no retry starts later than this after the first failure
