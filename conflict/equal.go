@@ -1,14 +1,35 @@
 package conflict
 
 import (
+	"bytes"
 	"encoding/json"
+	"errors"
+	"fmt"
 	"maps"
 	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/versa-store/versa/internal/jsonscan"
 )
+
+// A value is parsed JSON that keeps its spelling. A nil value is absent.
+type value = jsonscan.Node[struct{}]
+
+func validate(text []byte) error {
+	if !utf8.Valid(text) {
+		return errors.New("it is not UTF-8")
+	}
+	return json.Unmarshal(text, new(json.RawMessage))
+}
+
+func parse(side string, text []byte) (*value, error) {
+	if err := validate(text); err != nil {
+		return nil, fmt.Errorf("conflict: %s is %w: %w", side, ErrNotJSON, err)
+	}
+	return jsonscan.Parse[struct{}](text), nil
+}
 
 // Equal reports whether two texts spell one JSON value, as [Merge] compares them:
 // numbers by exact value, strings by their characters, and members in any order.
@@ -20,36 +41,28 @@ func Equal(a, b []byte) bool {
 }
 
 func equal(a, b *value) bool {
-	if a == nil || b == nil {
+	switch {
+	case a == nil || b == nil || a.Kind() != b.Kind():
 		return a == b
+	case a.Kind() == '{':
+		return maps.EqualFunc(membersOf(a), membersOf(b), equal)
+	case a.Kind() == '[':
+		return slices.EqualFunc(a.Children, b.Children, equal)
+	case bytes.Equal(a.Text, b.Text):
+		return true
+	case a.Kind() == '"':
+		return stringIdentity(a.Text) == stringIdentity(b.Text)
 	}
-	switch token := a.token.(type) {
-	case json.Number:
-		other, ok := b.token.(json.Number)
-		return ok && (token == other || numberIdentity(token) == numberIdentity(other))
-	case string:
-		return token == b.token && stringIdentity(a) == stringIdentity(b)
-	}
-	return a.token == b.token &&
-		slices.EqualFunc(a.elements, b.elements, equal) &&
-		maps.EqualFunc(a.members, b.members, func(x, y member) bool { return equal(x.value, y.value) })
+	return jsonscan.SameNumber(string(a.Text), string(b.Text))
 }
 
-// numberIdentity spells equal numbers alike, and never rounds.
-func numberIdentity(number json.Number) string {
-	unsigned, negative := strings.CutPrefix(strings.ToLower(string(number)), "-")
-	mantissa, exponent, scaled := strings.Cut(unsigned, "e")
-	whole, fraction, _ := strings.Cut(mantissa, ".")
-	digits := strings.TrimRight(whole+fraction, "0")
-	if digits == "" {
-		return "0"
+// membersOf returns an object's members by the identity of their names. The last of a name counts.
+func membersOf(object *value) map[string]*value {
+	members := make(map[string]*value, len(object.Members()))
+	for _, m := range object.Members() {
+		members[stringIdentity(m.QuotedName)] = m
 	}
-	power, err := strconv.ParseInt(exponent, 10, 62)
-	if scaled && err != nil {
-		return string(number) // with an exponent of 19 digits, only its spelling counts
-	}
-	power += int64(len(whole) - len(digits))
-	return strconv.FormatBool(negative) + strings.TrimLeft(digits, "0") + "e" + strconv.FormatInt(power, 10)
+	return members
 }
 
 // replaced captures each spelling that decodes to U+FFFD. Its other branches consume valid pairs and other escapes.
@@ -57,13 +70,13 @@ var replaced = regexp.MustCompile(`(?i)\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..|\\
 
 // stringIdentity is the decoded string, but tells apart the halves of surrogate
 // pairs, which all decode to U+FFFD.
-func stringIdentity(v *value) string {
-	decoded := v.token.(string)
+func stringIdentity(quoted []byte) string {
+	decoded := jsonscan.Unquote(quoted)
 	if !strings.ContainsRune(decoded, utf8.RuneError) {
 		return decoded
 	}
 	var spellings []byte
-	for _, match := range replaced.FindAllSubmatch(v.text, -1) {
+	for _, match := range replaced.FindAllSubmatch(quoted, -1) {
 		spellings = append(spellings, match[1]...)
 	}
 	return decoded + "\xff" + strings.ReplaceAll(strings.ToLower(string(spellings)), `\ufffd`, "\uFFFD")

@@ -21,54 +21,62 @@ func Merge(base, mine, theirs []byte, resolve Resolver) ([]byte, error) {
 		return nil, err
 	}
 	merger := merger{resolve: resolve}
-	merged, err := merger.merge(nil, b, m, t)
-	switch {
+	switch err := merger.merge(nil, b, m, t); {
 	case err != nil:
 		return nil, err
 	case merger.disputes != nil:
 		return nil, &Error{Base: base, Mine: mine, Theirs: theirs, Fields: merger.disputes}
-	case merged == nil:
+	case len(merger.out) == 0:
 		return nil, fmt.Errorf("conflict: the resolver removed the whole value, and nothing is %w", ErrNotJSON)
 	}
-	return merged.appendTo(nil), nil
+	return merger.out, nil
 }
 
 type merger struct {
 	resolve  Resolver
 	disputes []Field
+	out      []byte
 }
 
-// merge compares only what it does not descend into, so each value is compared
-// a fixed number of times however deep it lies.
-func (m *merger) merge(at *step, base, mine, theirs *value) (*value, error) {
+// merge appends the merged value to m.out, or nothing if it is absent. It compares only what
+// it does not descend into, so each value is compared a fixed number of times however deep it lies.
+func (m *merger) merge(at *step, base, mine, theirs *value) error {
+	hasNoBase := base == nil || string(base.Text) == "null" // as an empty Go map often is
 	switch {
-	case mine.isObject() && theirs.isObject() && (base.isObject() || base.isNothing()):
-		return m.mergeMembers(at, base, mine, theirs)
+	case mine.Kind() == '{' && theirs.Kind() == '{' && (base.Kind() == '{' || hasNoBase):
+		return m.mergeMembers(at, membersOf(base), membersOf(mine), membersOf(theirs))
 	case equal(mine, base), equal(mine, theirs):
-		return theirs, nil
+		m.out = append(m.out, textOf(theirs)...)
 	case equal(theirs, base):
-		return mine, nil
+		m.out = append(m.out, textOf(mine)...)
+	default:
+		return m.resolveField(Field{Base: textOf(base), Mine: textOf(mine), Theirs: textOf(theirs), at: at})
 	}
-	return m.resolveField(Field{Base: base.raw(), Mine: mine.raw(), Theirs: theirs.raw(), at: at})
+	return nil
 }
 
-func (m *merger) mergeMembers(at *step, base, mine, theirs *value) (*value, error) {
-	members := maps.Clone(mine.members)
-	maps.Copy(members, theirs.members)
-	for _, id := range slices.Sorted(maps.Keys(members)) {
-		name := members[id].name
-		merged, err := m.merge(&step{at, name.token.(string)}, base.member(id), mine.member(id), theirs.member(id))
-		if err != nil {
-			return nil, err
+func (m *merger) mergeMembers(at *step, base, mine, theirs map[string]*value) error {
+	either := maps.Clone(mine)
+	maps.Copy(either, theirs)
+	m.out = append(m.out, '{')
+	for _, id := range slices.Sorted(maps.Keys(either)) {
+		memberStart := len(m.out)
+		m.out = append(append(m.out, either[id].QuotedName...), ':')
+		valueStart := len(m.out)
+		if err := m.merge(&step{at, either[id].Name}, base[id], mine[id], theirs[id]); err != nil {
+			return err
 		}
-		if members[id] = (member{name, merged}); merged == nil {
-			delete(members, id)
+		if len(m.out) == valueStart {
+			m.out = m.out[:memberStart]
+		} else {
+			m.out = append(m.out, ',')
 		}
 	}
-	return &value{members: members}, nil
+	m.out = append(bytes.TrimSuffix(m.out, []byte(",")), '}')
+	return nil
 }
 
-func (m *merger) resolveField(f Field) (*value, error) {
+func (m *merger) resolveField(f Field) error {
 	var text json.RawMessage
 	err := ErrUnresolved
 	if m.resolve != nil {
@@ -77,12 +85,20 @@ func (m *merger) resolveField(f Field) (*value, error) {
 	switch {
 	case errors.Is(err, ErrUnresolved):
 		m.disputes = append(m.disputes, f)
-		return nil, nil
+		return nil
 	case err != nil || text == nil:
-		return nil, err
+		return err
 	}
 	if err := validate(text); err != nil {
-		return nil, fmt.Errorf("conflict: the resolver's value for %.80q is %w: %w", f, ErrNotJSON, err)
+		return fmt.Errorf("conflict: the resolver's value for %.80q is %w: %w", f, ErrNotJSON, err)
 	}
-	return &value{text: bytes.Clone(text)}, nil
+	m.out = append(m.out, text...)
+	return nil
+}
+
+func textOf(v *value) json.RawMessage {
+	if v == nil {
+		return nil
+	}
+	return slices.Clip(v.Text)
 }

@@ -62,9 +62,7 @@ func (p Path) describe() string {
 
 // structureOf looks through pointers. It returns nil where the type does not tell what its JSON holds.
 func structureOf(t reflect.Type) reflect.Type {
-	for t != nil && t.Kind() == reflect.Pointer && t.Name() == "" { // a named one may point to itself
-		t = t.Elem()
-	}
+	t = jsonfield.Indirect(t)
 	if t == nil || t.Kind() == reflect.Pointer || t.Kind() == reflect.Interface || implements[json.Marshaler](t) || implements[json.Unmarshaler](t) {
 		return nil
 	}

@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 )
 
@@ -17,8 +18,14 @@ type candidate struct {
 	tagged bool
 }
 
-// Of returns the fields of a struct type by their names in JSON, those of embedded structs included.
+var cache sync.Map // what Of has returned for each type
+
+// Of returns the fields of a struct type by their names in JSON, those of embedded
+// structs included. The caller must not change the map.
 func Of(t reflect.Type) map[string]reflect.StructField {
+	if fields, ok := cache.Load(t); ok {
+		return fields.(map[string]reflect.StructField)
+	}
 	claims := map[string][]candidate{}
 	collect([]reflect.Type{t}, claims)
 	fields := make(map[string]reflect.StructField, len(claims))
@@ -28,7 +35,28 @@ func Of(t reflect.Type) map[string]reflect.StructField {
 			fields[name] = rivals[0].StructField
 		}
 	}
+	cache.Store(t, fields)
 	return fields
+}
+
+// Indirect looks through pointers, but not through named ones, which may point to themselves.
+func Indirect(t reflect.Type) reflect.Type {
+	for t != nil && t.Kind() == reflect.Pointer && t.Name() == "" {
+		t = t.Elem()
+	}
+	return t
+}
+
+// TypeWithin returns the type of a struct's member, or of whatever a map, slice or array holds. Otherwise it returns nil.
+func TypeWithin(t reflect.Type, member string) reflect.Type {
+	switch t = Indirect(t); {
+	case t == nil:
+	case t.Kind() == reflect.Struct:
+		return Of(t)[member].Type
+	case t.Kind() == reflect.Map, t.Kind() == reflect.Slice, t.Kind() == reflect.Array:
+		return t.Elem()
+	}
+	return nil
 }
 
 // precedence puts the least deeply embedded field first, and then a tagged one. In a tie, neither is encoded.

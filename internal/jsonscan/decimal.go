@@ -44,3 +44,14 @@ func (d Decimal) Compare(other Decimal) int {
 	}
 	return d.Sign * cmp.Or(cmp.Compare(d.Exponent, other.Exponent), strings.Compare(d.Digits, other.Digits))
 }
+
+// SameNumber reports whether two JSON values are numbers with the same exact value.
+// Near the exponent at which a Decimal saturates it cannot tell, and says no.
+func SameNumber(a, b string) bool {
+	isNumber := func(text string) bool { return text[0] == '-' || ('0' <= text[0] && text[0] <= '9') }
+	if !isNumber(a) || !isNumber(b) {
+		return false
+	}
+	d := ParseDecimal(a)
+	return d == ParseDecimal(b) && max(d.Exponent, -d.Exponent) < 1e18
+}

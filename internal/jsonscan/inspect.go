@@ -1,5 +1,6 @@
 // Package jsonscan answers the questions about JSON text that a decoder hides:
-// whether every parser would read it alike, and what its numbers are exactly.
+// whether every parser would read it alike, what its numbers are exactly, and how
+// each of its parts is spelt.
 package jsonscan
 
 import (
@@ -17,7 +18,7 @@ const (
 	regularExponent = 250
 )
 
-var nameSeed = maphash.MakeSeed()
+var seed = maphash.MakeSeed()
 
 // Inspect returns how deeply text nests, and whether it is irregular as
 // driver.Row defines that. It takes any bytes, but its answers mean something
@@ -42,7 +43,7 @@ func Inspect(text []byte) (depth int, irregular bool) {
 			end = stringEnd(text, i)
 			escaped := bytes.IndexByte(text[i:end], '\\') >= 0
 			if isName(text[end:]) {
-				names = append(names, maphash.Bytes(nameSeed, text[i:end]))
+				names = append(names, maphash.Bytes(seed, text[i:end]))
 				irregular = irregular || escaped
 			} else if escaped {
 				irregular = irregular || hasOddEscape(text[i:end])

@@ -40,7 +40,7 @@ func (a *alignment) pair(from, to int) {
 func (a *alignment) pairUnmoved() {
 	shift := len(a.before) - len(a.after)
 	pairIfEqual := func(from, to int) bool {
-		equal := from >= 0 && from < len(a.before) && a.before[from].hash == a.after[to].hash
+		equal := from >= 0 && from < len(a.before) && a.before[from].Hash == a.after[to].Hash
 		if equal {
 			a.pair(from, to)
 		}
@@ -60,13 +60,13 @@ func (a *alignment) pairMoved() {
 	free := map[uint64][]int{}
 	for from, element := range a.before {
 		if !a.taken[from] {
-			free[element.hash] = append(free[element.hash], from)
+			free[element.Hash] = append(free[element.Hash], from)
 		}
 	}
 	for to, element := range a.after {
-		if equals := free[element.hash]; a.source[to] == unpaired && len(equals) > 0 {
+		if equals := free[element.Hash]; a.source[to] == unpaired && len(equals) > 0 {
 			a.pair(equals[0], to)
-			free[element.hash] = equals[1:]
+			free[element.Hash] = equals[1:]
 		}
 	}
 }
@@ -79,8 +79,9 @@ func (a *alignment) pairByMembers() {
 	ownerBefore, ownerAfter := owners(a.before), owners(a.after)
 	for to, element := range a.after {
 		weights := map[int]int{}
-		for _, m := range membersOf(element) {
-			if from, ok := ownerBefore[m.feature()]; ok && from != unpaired && ownerAfter[m.feature()] == to {
+		for _, m := range element.Members() {
+			hash := m.MemberHash()
+			if from, ok := ownerBefore[hash]; ok && from != unpaired && ownerAfter[hash] == to {
 				weights[from] += weightOf(m)
 			}
 		}
@@ -100,15 +101,16 @@ func (a *alignment) pairByMembers() {
 	}
 }
 
-// owners maps each member to the one element that has it, or to unpaired if several do.
-func owners(elements []*node) map[feature]int {
-	owner := map[feature]int{}
+// owners maps the hash of each member to the one element that has it, or to unpaired if several do.
+func owners(elements []*node) map[uint64]int {
+	owner := map[uint64]int{}
 	for i, element := range elements {
-		for _, m := range membersOf(element) {
-			if _, shared := owner[m.feature()]; shared {
-				owner[m.feature()] = unpaired
+		for _, m := range element.Members() {
+			hash := m.MemberHash()
+			if _, shared := owner[hash]; shared {
+				owner[hash] = unpaired
 			} else {
-				owner[m.feature()] = i
+				owner[hash] = i
 			}
 		}
 	}
@@ -120,7 +122,7 @@ func weightOf(member *node) int {
 	switch {
 	case isID(member):
 		return 1 << 20
-	case member.kind() == '"':
+	case member.Kind() == '"':
 		return 4
 	}
 	return 1
@@ -154,30 +156,23 @@ func isReplaced(before, after *node) bool {
 	if from, to := idOf(before), idOf(after); from != nil && to != nil {
 		return differ(from, to)
 	}
-	members, was, hasText := membersOf(after), indexOf(before), false
+	members, was, hasText := after.Members(), indexOf(before), false
 	for _, m := range members {
-		old := was.exact[m.name]
-		if old != nil && old.hash == m.hash {
+		old := was.exact[m.Name]
+		if old != nil && old.Hash == m.Hash {
 			return false
 		}
-		hasText = hasText || (old != nil && m.kind() == '"')
+		hasText = hasText || (old != nil && m.Kind() == '"')
 	}
-	return hasText && min(len(members), len(before.children)) > 1
+	return hasText && min(len(members), len(before.Children)) > 1
 }
 
-func membersOf(element *node) []*node {
-	if element.kind() != '{' {
-		return nil
-	}
-	return element.children
-}
-
-func isID(member *node) bool { return strings.EqualFold(member.name, "id") }
+func isID(member *node) bool { return strings.EqualFold(member.Name, "id") }
 
 // idOf returns an object's member named "id", unless it has the zero value.
 func idOf(element *node) *node {
-	for _, m := range membersOf(element) {
-		if isID(m) && !slices.Contains([]string{`""`, "0", "null"}, string(m.text)) {
+	for _, m := range element.Members() {
+		if isID(m) && !slices.Contains([]string{`""`, "0", "null"}, string(m.Text)) {
 			return m
 		}
 	}
@@ -192,4 +187,4 @@ func idsOf(elements []*node) []*node {
 	return ids
 }
 
-func differ(a, b *node) bool { return a != nil && b != nil && a.hash != b.hash }
+func differ(a, b *node) bool { return a != nil && b != nil && a.Hash != b.Hash }

@@ -2,7 +2,9 @@ package keep
 
 import (
 	"bytes"
+	"maps"
 	"reflect"
+	"slices"
 )
 
 // An Original is a stored value that is about to be edited as a T. The zero
@@ -28,11 +30,11 @@ func (o Original[T]) Encode(edited *T) ([]byte, error) {
 	if err != nil || bytes.Equal(o.stored, o.known) {
 		return text, err
 	}
-	r := restorer{groups: map[group]bool{}, fields: fieldCache{}}
+	r := restorer{groups: map[groupKey]*group{}}
 	tree := parse(text)
-	r.restore(parse(o.stored), parse(o.known), tree, shape{reflect.TypeFor[T]()})
+	r.restore(parse(o.stored), parse(o.known), tree, reflect.TypeFor[T]())
 	if !r.changed {
 		return text, nil
 	}
-	return verify[T](text, tree, r.groups)
+	return verify[T](text, tree, slices.Collect(maps.Values(r.groups)))
 }

@@ -2,23 +2,44 @@ package keep
 
 import (
 	"bytes"
+	"encoding/json"
+	"reflect"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
+
+	"github.com/versa-store/versa/internal/jsonfield"
+	"github.com/versa-store/versa/internal/jsonscan"
 )
+
+type node = jsonscan.Node[state]
+
+var parse = jsonscan.Parse[state]
+
+// A state is what has been done to a node of the edited value.
+type state struct {
+	restored      *group // set if it is an unknown member that was copied in
+	isPlaceholder bool   // it is a zero value that is there only to hold restored members
+	matched       bool   // it is a member that has been matched with a stored one
+}
 
 // A restorer copies unknown members into an edited value. It walks three trees at once: the
 // stored value, the known one (stored, decoded and encoded again), and the edited one.
 // A member is unknown if the stored value has it and the known one does not.
 type restorer struct {
 	changed bool
-	groups  map[group]bool // of the members that it has restored
-	fields  fieldCache
-	current group // for the members of the object being visited, less their name
+	groups  map[groupKey]*group
+	current groupKey // for the members of the object being visited, less their name
 }
 
 // A group is the restored members that [verify] keeps or drops together.
 type group struct {
+	groupKey
+	dropped bool
+}
+
+type groupKey struct {
 	name   string
 	field  string // the nearest placeholder above them, if there is one
 	parent parentKind
@@ -34,50 +55,58 @@ const (
 )
 
 // restore changes edited. The known node is nil where the type left it out, as omitzero does.
-func (r *restorer) restore(stored, known, edited *node, of shape) {
+// The value seems to stand for the Go type of, which is nil if it is not known. A custom marshaler may make it wrong.
+func (r *restorer) restore(stored, known, edited *node, of reflect.Type) {
 	switch {
-	case stored.kind() != edited.kind():
-	case stored.kind() == '{':
+	case stored.Kind() != edited.Kind():
+	case stored.Kind() == '{':
 		r.restoreMembers(stored, known, edited, of)
-	case stored.kind() == '[':
-		r.restoreElements(stored, known, edited, of.element())
-	case known != nil && bytes.Equal(known.text, edited.text) && isRounding(stored, known):
-		edited.text, r.changed = stored.text, true
+	case stored.Kind() == '[':
+		r.restoreElements(stored, known, edited, jsonfield.TypeWithin(of, ""))
+	case known != nil && bytes.Equal(known.Text, edited.Text) && isRounding(stored, known):
+		edited.Text, r.changed = stored.Text, true
 	}
 }
 
-func (r *restorer) restoreMembers(stored, known, edited *node, of shape) {
+func (r *restorer) restoreMembers(stored, known, edited *node, of reflect.Type) {
 	knownMembers, editedMembers := indexOf(known), indexOf(edited)
-	for _, s := range stored.children {
-		k := knownMembers.find(s.name)
+	for _, s := range stored.Children {
+		k := knownMembers.find(s.Name)
 		var e *node
 		if k != nil {
-			e = editedMembers.exact[k.name] // if not there, the edit removed or zeroed it
+			e = editedMembers.exact[k.Name] // if not there, the edit removed or zeroed it
 		} else {
-			e = editedMembers.find(s.name)
+			e = editedMembers.find(s.Name)
 		}
 		switch {
-		case e != nil && !e.matched:
-			e.matched = true
-			r.restore(s, k, e, r.fields.member(of, e.name))
+		case e != nil && !e.State.matched:
+			e.State.matched = true
+			r.restore(s, k, e, jsonfield.TypeWithin(of, e.Name))
 		case e == nil && k == nil:
 			// It goes last, where it overrides any other member, so that verify sees its full effect on decoding.
-			edited.children = append(edited.children, s)
-			s.restored = &group{s.name, r.current.field, r.current.parent}
-			r.groups[*s.restored], r.changed = true, true
-		case e == nil && len(s.children) > 0 && !of.isMap():
-			editedMembers.exact[k.name] = r.placeholder(s, k, r.fields.member(of, k.name))
-			edited.children = append(edited.children, editedMembers.exact[k.name])
+			edited.Children = append(edited.Children, s)
+			s.State.restored, r.changed = r.groupOf(s.Name), true
+		case e == nil && len(s.Children) > 0 && (of == nil || jsonfield.Indirect(of).Kind() != reflect.Map):
+			editedMembers.exact[k.Name] = r.placeholder(s, k, jsonfield.TypeWithin(of, k.Name))
+			edited.Children = append(edited.Children, editedMembers.exact[k.Name])
 		}
 	}
+}
+
+func (r *restorer) groupOf(name string) *group {
+	key := groupKey{name, r.current.field, r.current.parent}
+	if r.groups[key] == nil {
+		r.groups[key] = &group{groupKey: key}
+	}
+	return r.groups[key]
 }
 
 // placeholder returns the zero value of a field that the edited value leaves out, with the field's unknown
 // members in it. The zero value of a pointer, map or slice is null, so their unknown members are lost.
-func (r *restorer) placeholder(stored, known *node, of shape) *node {
-	zero, outer := parse(of.zero()), r.current
-	zero.name, zero.quotedName, zero.isPlaceholder, zero.matched = known.name, known.quotedName, true, true
-	if r.current = (group{field: known.name, parent: inZeroed}); of.Type == nil {
+func (r *restorer) placeholder(stored, known *node, of reflect.Type) *node {
+	zero, outer := parse(zeroOf(of)), r.current
+	zero.Name, zero.QuotedName, zero.State = known.Name, known.QuotedName, state{isPlaceholder: true, matched: true}
+	if r.current = (groupKey{field: known.Name, parent: inZeroed}); of == nil {
 		r.current.parent = inUntyped
 	}
 	r.restore(stored, known, zero, of)
@@ -85,18 +114,31 @@ func (r *restorer) placeholder(stored, known *node, of shape) *node {
 	return zero
 }
 
-func (r *restorer) restoreElements(stored, known, edited *node, element shape) {
-	if known == nil || known.kind() != '[' {
+// zeroOf returns the JSON of a type's zero value, or an empty object if that cannot be had.
+func zeroOf(t reflect.Type) (text []byte) {
+	text = []byte("{}")
+	if t == nil {
+		return text
+	}
+	defer func() { _ = recover() }() // a MarshalJSON may count on omitzero to spare it the zero value
+	if encoded, err := json.Marshal(reflect.New(t).Interface()); err == nil {
+		return encoded
+	}
+	return text
+}
+
+func (r *restorer) restoreElements(stored, known, edited *node, element reflect.Type) {
+	if known.Kind() != '[' {
 		return
 	}
 	// An UnmarshalJSON may have sorted or filtered the elements.
-	inStored := align(stored.children, known.children)
-	if len(stored.children) == len(known.children) {
+	inStored := align(stored.Children, known.Children)
+	if len(stored.Children) == len(known.Children) {
 		inStored.pairTheRest() // nothing was added or removed, so these were only spelt differently
 	}
-	for i, k := range align(known.children, edited.children).source {
+	for i, k := range align(known.Children, edited.Children).source {
 		if k != unpaired && inStored.source[k] != unpaired {
-			r.restore(stored.children[inStored.source[k]], known.children[k], edited.children[i], element)
+			r.restore(stored.Children[inStored.source[k]], known.Children[k], edited.Children[i], element)
 		}
 	}
 }
@@ -104,15 +146,15 @@ func (r *restorer) restoreElements(stored, known, edited *node, element shape) {
 // isRounding reports whether known differs from stored only because Go cannot hold it
 // exactly: a number that a float rounds, or a string with half a surrogate pair.
 func isRounding(stored, known *node) bool {
-	if stored.kind() != known.kind() || bytes.Equal(stored.text, known.text) {
+	if stored.Kind() != known.Kind() || bytes.Equal(stored.Text, known.Text) {
 		return false
 	}
-	if stored.kind() == '"' {
-		return unquote(stored.text) == unquote(known.text)
+	if stored.Kind() == '"' {
+		return jsonscan.Unquote(stored.Text) == jsonscan.Unquote(known.Text)
 	}
 	for _, bits := range [...]int{64, 32} {
-		s, err := strconv.ParseFloat(string(stored.text), bits)
-		if k, _ := strconv.ParseFloat(string(known.text), bits); err == nil && s == k {
+		s, err := strconv.ParseFloat(string(stored.Text), bits)
+		if k, _ := strconv.ParseFloat(string(known.Text), bits); err == nil && s == k {
 			return true
 		}
 	}
@@ -120,14 +162,15 @@ func isRounding(stored, known *node) bool {
 }
 
 // An index finds members as encoding/json finds fields: by name, or else without case.
-type index struct{ exact, folded map[string]*node }
+type index struct {
+	members       []*node
+	exact, folded map[string]*node
+}
 
 func indexOf(object *node) *index {
-	x := &index{exact: map[string]*node{}}
-	if object != nil && object.kind() == '{' {
-		for _, m := range object.children {
-			x.exact[m.name] = m
-		}
+	x := &index{members: object.Members(), exact: map[string]*node{}}
+	for _, m := range x.members {
+		x.exact[m.Name] = m
 	}
 	return x
 }
@@ -138,11 +181,8 @@ func (x *index) find(name string) *node {
 	}
 	if x.folded == nil {
 		x.folded = make(map[string]*node, len(x.exact))
-		for _, m := range x.exact {
-			// Of several fields that fit, encoding/json takes the first.
-			if rival := x.folded[fold(m.name)]; rival == nil || m.position < rival.position {
-				x.folded[fold(m.name)] = m
-			}
+		for _, m := range slices.Backward(x.members) { // of several fields that fit, encoding/json takes the first
+			x.folded[fold(m.Name)] = x.exact[m.Name]
 		}
 	}
 	return x.folded[fold(name)]

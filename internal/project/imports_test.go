@@ -49,7 +49,7 @@ func TestAPackageLinksOnlyItsOwnSDK(t *testing.T) {
 }
 
 func TestImportsPointOneWay(t *testing.T) {
-	for pkg, want := range map[string][]string{"/retry": {"/retry"}, "/conflict": {"/conflict"}, "/driver": {"/retry", "/driver"}} {
+	for pkg, want := range map[string][]string{"/retry": {"/retry"}, "/conflict": {"/internal/jsonscan", "/conflict"}, "/driver": {"/retry", "/driver"}} {
 		var got []string
 		for _, dep := range linked(t, pkg) {
 			if name, ours := strings.CutPrefix(dep, module); ours {
