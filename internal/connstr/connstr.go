@@ -48,7 +48,7 @@ var (
 )
 
 // ParseURL returns a URL and its parameters. It refuses one in which a secret
-// seems to have strayed into a part that drivers and servers quote, such as the
+// seems to have ended up in a part that drivers and servers quote, such as the
 // host or the database. Its errors quote nothing.
 func ParseURL(raw string) (*url.URL, url.Values, error) {
 	raw = strings.TrimSpace(raw)
@@ -60,14 +60,14 @@ func ParseURL(raw string) (*url.URL, url.Values, error) {
 		return nil, nil, errMalformed
 	}
 	query, err := url.ParseQuery(u.RawQuery)
-	if err != nil || hasStraySecret(u) {
+	if err != nil || hasMisplacedSecret(u) {
 		return nil, nil, errMalformed
 	}
 	return u, query, nil
 }
 
-// hasStraySecret reads the path and the parameters as they were typed, so that percent-encoding lets any name through.
-func hasStraySecret(u *url.URL) bool {
+// hasMisplacedSecret reads the path and the parameters as they were typed, so that percent-encoding lets any name through.
+func hasMisplacedSecret(u *url.URL) bool {
 	path := u.Opaque + typedPath(u)
 	if (u.Host != "" || u.User != nil) && strings.Contains(path+u.RawQuery, "@") {
 		return true // the end of a password that held a / or a ?

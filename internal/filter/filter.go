@@ -88,28 +88,11 @@ func Match(tests []Test, value []byte) bool {
 	}
 	document := gjson.ParseBytes(value)
 	for i := range tests {
-		if !tests[i].passes(lookUp(document, tests[i].path)) {
+		if field, _ := tests[i].path.Find(document); !tests[i].passes(field) {
 			return false
 		}
 	}
 	return true
-}
-
-// lookUp follows a path. Of repeated members the last counts, as in encoding/json.
-func lookUp(value gjson.Result, path Path) gjson.Result {
-	for _, name := range path {
-		if !value.IsObject() {
-			return gjson.Result{}
-		}
-		var found gjson.Result
-		for key, member := range value.ForEach {
-			if textOf(key) == name {
-				found = member
-			}
-		}
-		value = found
-	}
-	return value
 }
 
 func (t *Test) passes(field gjson.Result) bool {

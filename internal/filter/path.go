@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"github.com/tidwall/gjson"
 )
 
 // A Path is the names of the members that lead to a field, outermost first.
@@ -91,4 +93,22 @@ func quote(name string) string {
 		}
 	}
 	return string(append(quoted, '"'))
+}
+
+// Find returns the field of value that p leads to, if there is one, and whether a name on the
+// way is repeated in its object. Of repeated members the last counts, as in encoding/json.
+func (p Path) Find(value gjson.Result) (field gjson.Result, repeated bool) {
+	for _, name := range p {
+		if !value.IsObject() {
+			return gjson.Result{}, repeated
+		}
+		var found gjson.Result
+		for key, member := range value.ForEach {
+			if textOf(key) == name {
+				found, repeated = member, repeated || found.Exists()
+			}
+		}
+		value = found
+	}
+	return value, repeated
 }

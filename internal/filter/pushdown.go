@@ -22,16 +22,6 @@ var (
 
 const maxPath = 30
 
-// take spends the cost of c, if there is that much left.
-func (b *budget) take(c driver.Condition) bool {
-	left := budget{b.conditions - 1, b.operands - len(c.Operands), b.bytes - sizeOf(c)}
-	if min(left.conditions, left.operands, left.bytes) < 0 {
-		return false
-	}
-	*b = left
-	return true
-}
-
 // Conditions returns conditions that every match of tests passes, in the plain terms that
 // all servers share. What cannot be put so, or is over the budget, is left to [Match].
 func Conditions(tests []Test) []driver.Condition { return within(defaultBudget, tests) }
@@ -48,8 +38,9 @@ func within(left budget, tests []Test) (conditions []driver.Condition) {
 		slices.SortStableFunc(candidates, func(a, b driver.Condition) int { return breadth(a) - breadth(b) })
 	}
 	for _, c := range candidates {
-		if left.take(c) {
-			conditions = append(conditions, c)
+		rest := budget{left.conditions - 1, left.operands - len(c.Operands), left.bytes - sizeOf(c)}
+		if min(rest.conditions, rest.operands, rest.bytes) >= 0 {
+			conditions, left = append(conditions, c), rest
 		}
 	}
 	return conditions
@@ -92,13 +83,13 @@ func sizeOf(c driver.Condition) int {
 }
 
 func (t Test) conditions() []driver.Condition {
-	if t.operator == missing || len(t.path) > maxPath || slices.ContainsFunc(t.path, isAwkwardName) {
+	if t.operator == missing || len(t.path) > maxPath || slices.ContainsFunc(t.path, isUnportableName) {
 		return nil
 	}
 	if len(t.operands) == 1 && t.operands[0].Type == instant {
 		return t.dateBounds()
 	}
-	if len(t.operands) == 0 || t.isNotNull() || slices.ContainsFunc(t.operands, isAwkward) {
+	if len(t.operands) == 0 || t.isNotNull() || slices.ContainsFunc(t.operands, isUnportable) {
 		return []driver.Condition{{Path: t.path, Operator: driver.Exists}}
 	}
 	c := driver.Condition{Path: t.path, Operator: t.operator}
@@ -108,13 +99,15 @@ func (t Test) conditions() []driver.Condition {
 	return []driver.Condition{c}
 }
 
-func isAwkwardName(name string) bool { return name == "" || needsEscape(name) }
+// isUnportableName reports a name that not every server can put in a path.
+func isUnportableName(name string) bool { return name == "" || needsEscape(name) }
 
 func needsEscape(name string) bool {
 	return strings.ContainsFunc(name, func(r rune) bool { return r < ' ' || r == 0x7f || r == '"' || r == '\\' })
 }
 
-func isAwkward(s scalar) bool {
+// isUnportable reports an operand that not every server can compare as [Match] does.
+func isUnportable(s scalar) bool {
 	if s.Type == driver.Number {
 		_, irregular := jsonscan.Inspect([]byte(s.Text))
 		return irregular

@@ -74,9 +74,7 @@ func textOf(value gjson.Result) string {
 	if !strings.Contains(value.Raw, `\u`) {
 		return value.Str
 	}
-	var text string
-	_ = json.Unmarshal([]byte(value.Raw), &text) // stored values are valid
-	return text
+	return jsonscan.Unquote([]byte(value.Raw))
 }
 
 func instantOperand(t time.Time) scalar {

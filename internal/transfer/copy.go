@@ -67,12 +67,8 @@ func (c *copier) begin(ctx context.Context, from, to versa.Repository) (err erro
 // copyPage brings a page of the source's rows into the target.
 func (c *copier) copyPage(ctx context.Context, page []driver.Row) error {
 	items := c.admit(page)
-	if err := c.to.reconcile(ctx, items, c.fresh, c.planWrite); err != nil {
+	if err := c.to.reconcile(ctx, items, c.fresh, c.planWrite, &c.tally); err != nil || c.DryRun {
 		return err
-	}
-	c.tally.add(items...)
-	if c.DryRun {
-		return nil
 	}
 	return c.ledger.add(ctx, items)
 }
@@ -84,7 +80,7 @@ func (c *copier) admit(page []driver.Row) []item {
 		row.Key = c.to.place(row.Key)
 		c.ledger.markSeen(row.Key)
 		if err := c.to.admit(&row); err != nil {
-			c.tally.add(item{want: row, fate: reported, reason: "not copied: " + err.Error()})
+			c.tally.add(item{want: row, outcome: reported, reason: "not copied: " + err.Error()})
 		} else {
 			items = append(items, item{want: row})
 		}
@@ -93,15 +89,15 @@ func (c *copier) admit(page []driver.Row) []item {
 }
 
 func (c *copier) planWrite(it *item, have *driver.Row) (*row.Mutation, error) {
-	if it.noted = false; have.Version == it.want.Version && sameValue(have.Value, it.want.Value) {
-		it.fate, it.noted = unchanged, c.source.wrote(have)
+	if it.marked = false; have.Version == it.want.Version && sameValue(have.Value, it.want.Value) {
+		it.outcome, it.marked = unchanged, c.source.wrote(have)
 		return nil, nil
 	}
 	if reason := c.reasonToKeep(have); reason != "" && !c.Overwrite {
 		it.report(reason)
 		return nil, nil
 	}
-	it.fate, it.noted = written, true
+	it.outcome, it.marked = written, true
 	return c.mutationFor(have, &it.want)
 }
 
@@ -133,11 +129,7 @@ func (c *copier) deleteExtras(ctx context.Context, page []driver.Row) error {
 	for i := range extras {
 		items[i].want.Key = extras[i].Key
 	}
-	if err := c.to.reconcile(ctx, items, false, c.planDelete); err != nil {
-		return err
-	}
-	c.tally.add(items...)
-	return nil
+	return c.to.reconcile(ctx, items, false, c.planDelete, &c.tally)
 }
 
 // extrasIn returns the rows of page that the source lacks. It reads them again, since a scan may leave out their trails.
@@ -147,19 +139,19 @@ func (c *copier) extrasIn(ctx context.Context, page []driver.Row) ([]driver.Row,
 	if err != nil {
 		return nil, err
 	}
-	return c.to.counterparts(ctx, extras)
+	return c.to.read(ctx, extras, false)
 }
 
 func (c *copier) planDelete(it *item, have *driver.Row) (*row.Mutation, error) {
 	switch {
 	case !have.Live(now()):
-		it.fate = ignored
+		it.outcome = ignored
 		return nil, nil
 	case !c.source.wrote(have) && !c.Prune:
 		it.report(reasonExtra)
 		return nil, nil
 	}
-	it.fate = deleted
+	it.outcome = deleted
 	return c.mutationFor(have, &it.want)
 }
 

@@ -25,8 +25,13 @@ const (
 	loneWrites       = 8       // how many writes that cannot share a request are in flight at once
 )
 
-// readRows reads any number of keys. A writer needs them durable, since it may leave a row as it is.
-func (t table) readRows(ctx context.Context, keys []driver.Key, durable bool) (rows []driver.Row, err error) {
+// read returns the rows that t has in the places of others, which may be from the other table
+// of its pair. A writer needs them durable, since it may leave a row as it is.
+func (t table) read(ctx context.Context, others []driver.Row, durable bool) (rows []driver.Row, err error) {
+	keys := make([]driver.Key, len(others))
+	for i := range others {
+		keys[i] = t.place(others[i].Key)
+	}
 	err = t.Do(ctx, "read rows", func(c *request.Call) error {
 		if rows, err = c.Read(keys, 0); err == nil && durable && row.AnyProvisional(rows) {
 			rows, err = c.Read(keys, request.Durable)
@@ -36,7 +41,7 @@ func (t table) readRows(ctx context.Context, keys []driver.Key, durable bool) (r
 	return rows, err
 }
 
-func (t table) scanRows(ctx context.Context, within driver.Range) (rows []driver.Row, next string, err error) {
+func (t table) scanStep(ctx context.Context, within driver.Range) (rows []driver.Row, next string, err error) {
 	err = t.Do(ctx, "scan rows", func(c *request.Call) error {
 		rows, next, err = c.Scan(&within)
 		return err
@@ -44,8 +49,8 @@ func (t table) scanRows(ctx context.Context, within driver.Range) (rows []driver
 	return rows, next, err
 }
 
-// writeRows is [commit.Writer.ApplyEach], and then applies those that were Busy one by one.
-func (t table) writeRows(ctx context.Context, mutations []row.Mutation) ([]driver.Result, error) {
+// write applies each of any number of mutations by itself. It sends them in batches, and then those that were Busy one by one.
+func (t table) write(ctx context.Context, mutations []row.Mutation) ([]driver.Result, error) {
 	results := make([]driver.Result, len(mutations))
 	apply := func(ctx context.Context, from, to int) error {
 		return t.Do(ctx, "write rows", func(c *request.Call) error {
@@ -54,8 +59,11 @@ func (t table) writeRows(ctx context.Context, mutations []row.Mutation) ([]drive
 			return err
 		})
 	}
-	if err := apply(ctx, 0, len(mutations)); err != nil {
-		return nil, err
+	for from, to := 0, 0; from < len(mutations); from = to {
+		to += batchLen(mutations[from:])
+		if err := apply(ctx, from, to); err != nil {
+			return nil, err
+		}
 	}
 	alone, ctx := errgroup.WithContext(ctx)
 	alone.SetLimit(loneWrites)
@@ -65,6 +73,17 @@ func (t table) writeRows(ctx context.Context, mutations []row.Mutation) ([]drive
 		}
 	}
 	return results, alone.Wait()
+}
+
+// batchLen returns how many of the first mutations fit one request, which is at least one.
+func batchLen(mutations []row.Mutation) int {
+	size := 0
+	for i := range mutations {
+		if size += len(mutations[i].After.Value); i == driver.MaxMergedSwaps || (i > 0 && size > driver.MaxMergedBytes) {
+			return i
+		}
+	}
+	return len(mutations)
 }
 
 // transplant returns the mutation that puts want, which is admitted or has no value, in place of have.

@@ -32,13 +32,13 @@ type differ struct {
 }
 
 func (d *differ) compare(ctx context.Context, page []driver.Row) error {
-	others, err := d.second.counterparts(ctx, page)
+	others, err := d.second.read(ctx, page, false)
 	if err != nil {
 		return err
 	}
 	items, at := make([]item, len(page)), now()
 	for i := range page {
-		items[i] = item{want: page[i], fate: unchanged}
+		items[i] = item{want: page[i], outcome: unchanged}
 		if reason := difference(&page[i], &others[i], at); reason != "" {
 			items[i].report(reason)
 		}
@@ -50,14 +50,14 @@ func (d *differ) compare(ctx context.Context, page []driver.Row) error {
 func (d *differ) findExtras(ctx context.Context, page []driver.Row) error {
 	extras, err := lacking(ctx, d.first, page)
 	for _, row := range extras {
-		d.tally.add(item{want: row, fate: reported, reason: "only in the second"})
+		d.tally.add(item{want: row, outcome: reported, reason: "only in the second"})
 	}
 	return err
 }
 
 // lacking returns those of the other table's rows that are still live, and are not in t.
 func lacking(ctx context.Context, t table, rows []driver.Row) (missing []driver.Row, err error) {
-	others, err := t.counterparts(ctx, rows)
+	others, err := t.read(ctx, rows, false)
 	at := now()
 	for i := range others {
 		if rows[i].Live(at) && !others[i].Live(at) {

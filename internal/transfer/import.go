@@ -56,11 +56,11 @@ func Import(ctx context.Context, repo versa.Repository, text io.Reader, o Import
 
 type importer struct {
 	ImportOptions
-	table     table
-	tally     tally
-	seed      maphash.Seed
-	shards    []*shard
-	outsiders int // lines of other namespaces
+	table   table
+	tally   tally
+	seed    maphash.Seed
+	shards  []*shard
+	foreign int // lines of other namespaces
 }
 
 func (im *importer) read(ctx context.Context, objects *splitter) error {
@@ -96,12 +96,12 @@ func (im *importer) rowOf(text []byte) (row driver.Row, err error) {
 }
 
 func (im *importer) take(ctx context.Context, it item) error {
-	outsider := im.table.place(it.want.Key) != it.want.Key
-	if outsider {
-		im.outsiders++
+	isForeign := im.table.place(it.want.Key) != it.want.Key
+	if isForeign {
+		im.foreign++
 	}
-	if outsider || !it.want.Live(now()) {
-		im.tally.add(item{fate: skipped})
+	if isForeign || !it.want.Live(now()) {
+		im.tally.add(item{outcome: skipped})
 		return nil
 	}
 	return im.shards[maphash.Comparable(im.seed, it.want.Key)%uint64(len(im.shards))].add(ctx, it)
@@ -109,7 +109,7 @@ func (im *importer) take(ctx context.Context, it item) error {
 
 // checkNamespace keeps an import that could take nothing from passing for a success.
 func (im *importer) checkNamespace() error {
-	if im.outsiders == 0 || im.outsiders < im.tally.counts.Total() {
+	if im.foreign == 0 || im.foreign < im.tally.counts.Total() {
 		return nil
 	}
 	return fmt.Errorf("%w: no line belongs to the URL's namespace %q; leave namespace= out to import each into its own", versa.ErrInvalid, im.table.namespace)
@@ -117,10 +117,9 @@ func (im *importer) checkNamespace() error {
 
 func (im *importer) store(ctx context.Context, pages <-chan []item) error {
 	for items := range pages {
-		if err := im.table.reconcile(ctx, items, false, im.plan); err != nil {
+		if err := im.table.reconcile(ctx, items, false, im.plan, &im.tally); err != nil {
 			return err
 		}
-		im.tally.add(items...)
 	}
 	return nil
 }
@@ -128,8 +127,8 @@ func (im *importer) store(ctx context.Context, pages <-chan []item) error {
 func (im *importer) plan(it *item, have *driver.Row) (*row.Mutation, error) {
 	want := it.want
 	switch live := have.Live(now()); {
-	case live && holds(have, &want):
-		it.fate = unchanged
+	case live && have.ExpiresAt == want.ExpiresAt && sameValue(have.Value, want.Value): // under whatever version
+		it.outcome = unchanged
 		return nil, nil
 	case live && !im.Overwrite:
 		it.report("the table has another record under this key")
@@ -140,13 +139,8 @@ func (im *importer) plan(it *item, have *driver.Row) (*row.Mutation, error) {
 	case have.Exists():
 		want.Version, want.UpdatedAt = "", 0 // the line's version may have named another value here
 	}
-	it.fate = written
+	it.outcome = written
 	return im.table.transplant(have, &want)
-}
-
-// holds reports whether a row has a line's value and expiry, under whatever version.
-func holds(have, want *driver.Row) bool {
-	return want.ExpiresAt == have.ExpiresAt && sameValue(have.Value, want.Value)
 }
 
 // A shard gathers the pages of one worker. A key has one shard, which keeps its lines in order.

@@ -136,7 +136,7 @@ func (l *ledger) add(ctx context.Context, items []item) error {
 	var entries []byte
 	for i := range items {
 		want := &items[i].want
-		if at := expiryOf(want.ExpiresAt); items[i].noted && l.storedExpiry(want.Key) != at {
+		if at := expiryOf(want.ExpiresAt); items[i].marked && l.storedExpiry(want.Key) != at {
 			entries = l.appendEntry(entries, want.Key, at)
 		}
 	}
@@ -169,7 +169,7 @@ func (l *ledger) write(ctx context.Context, entries []byte) error {
 	key := driver.Key{Partition: ledgerPartition, Kind: driver.Note, ID: fmt.Sprintf("%012d %s", l.notes.Add(1), rand.Text())}
 	note, err := l.target.transplant(&driver.Row{Key: key}, &driver.Row{Value: value, Irregular: true})
 	if err == nil {
-		_, err = l.target.writeRows(ctx, []row.Mutation{*note})
+		_, err = l.target.write(ctx, []row.Mutation{*note})
 	}
 	return err
 }

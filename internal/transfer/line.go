@@ -107,9 +107,7 @@ func keyText(member gjson.Result) (string, error) {
 	case irregular:
 		return "", errors.New(`holds \u0000 or half a surrogate pair, which no key can`)
 	}
-	var text string
-	err := json.Unmarshal([]byte(member.Raw), &text)
-	return text, err
+	return jsonscan.Unquote([]byte(member.Raw)), nil
 }
 
 func kindOf(text string) (driver.Kind, error) {

@@ -8,6 +8,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/filter"
 )
 
 // KeyFields says how a plain JSON object gives its key. A field is a member's
@@ -32,36 +33,20 @@ func (f *KeyFields) rowOf(object gjson.Result) (row driver.Row, err error) {
 }
 
 func fieldText(object gjson.Result, field string) (text string, err error) {
-	member, err := descend(object, []string{field})
-	if errors.Is(err, errMissing) {
-		member, err = descend(object, strings.Split(field, "."))
+	member, repeated := filter.Path{field}.Find(object)
+	if !member.Exists() {
+		member, repeated = filter.Path(strings.Split(field, ".")).Find(object)
 	}
-	if err == nil {
+	switch {
+	case repeated:
+		err = errors.New("is there twice")
+	case !member.Exists():
+		err = errors.New("is missing")
+	default:
 		text, err = keyText(member)
 	}
 	if err != nil {
 		return "", fmt.Errorf("the key field %q %w", field, err)
 	}
 	return text, nil
-}
-
-var errMissing = errors.New("is missing")
-
-func descend(value gjson.Result, path []string) (gjson.Result, error) {
-	for _, step := range path {
-		var found gjson.Result
-		for name, member := range value.ForEach {
-			if name.Type != gjson.String || name.Str != step {
-				continue
-			}
-			if found.Exists() {
-				return found, errors.New("is there twice")
-			}
-			found = member
-		}
-		if value = found; !found.Exists() {
-			return found, errMissing
-		}
-	}
-	return value, nil
 }

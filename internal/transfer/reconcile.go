@@ -2,7 +2,6 @@ package transfer
 
 import (
 	"context"
-	"iter"
 
 	"github.com/versa-store/versa/driver"
 	"github.com/versa-store/versa/internal/row"
@@ -12,100 +11,62 @@ import (
 const maxRounds = 10
 
 // A planner decides what to do about an item, given the table's row. It returns
-// the mutation to send and sets the fate that follows from it, or only sets the fate.
+// the mutation to send and sets the outcome that follows from it, or only sets the outcome.
 type planner func(it *item, have *driver.Row) (*row.Mutation, error)
 
-// reconcile writes what plan asks for. The items' keys must be distinct. With
-// blind set, it first supposes that the table has none of them.
+// reconcile writes what plan asks for, and then adds the items to done. Their keys must be
+// distinct. With blind set, it first supposes that the table has none of them.
 //
 // Every mutation is conditional, so a resent one applies once at most. After a
 // refusal the row is read and planned for again; if it then needs no change, an
 // attempt whose reply was lost has changed it.
-func (t table) reconcile(ctx context.Context, items []item, blind bool, plan planner) error {
+func (t table) reconcile(ctx context.Context, items []item, blind bool, plan planner, done *tally) (err error) {
 	pending := make([]*item, len(items))
 	for i := range items {
 		pending[i] = &items[i]
 	}
 	for round := 0; round < maxRounds && len(pending) > 0; round++ {
-		rows, err := t.rowsOf(ctx, pending, blind && round == 0)
-		if err != nil {
-			return err
+		rows := make([]driver.Row, len(pending))
+		for i, it := range pending {
+			rows[i].Key = it.want.Key
 		}
-		mutations, senders, err := planAll(pending, rows, plan)
-		if err != nil {
-			return err
+		if !blind || round > 0 {
+			if rows, err = t.read(ctx, rows, true); err != nil {
+				return err
+			}
 		}
-		if pending, err = t.send(ctx, mutations, senders); err != nil {
+		if pending, err = t.planAndWrite(ctx, pending, rows, plan); err != nil {
 			return err
 		}
 	}
 	for _, it := range pending {
-		it.noted = false
+		it.marked = false
 		it.report("someone else keeps writing to it")
 	}
+	done.add(items...)
 	return nil
 }
 
-func (t table) rowsOf(ctx context.Context, items []*item, blind bool) ([]driver.Row, error) {
-	keys := make([]driver.Key, len(items))
+// planAndWrite makes one round, and returns the items whose mutations were refused.
+func (t table) planAndWrite(ctx context.Context, items []*item, rows []driver.Row, plan planner) (refused []*item, err error) {
+	var mutations []row.Mutation
+	var sent []*item
 	for i, it := range items {
-		keys[i] = it.want.Key
-	}
-	if !blind {
-		return t.readRows(ctx, keys, true)
-	}
-	rows := make([]driver.Row, len(items))
-	for i := range rows {
-		rows[i].Key = keys[i]
-	}
-	return rows, nil
-}
-
-func planAll(items []*item, rows []driver.Row, plan planner) (mutations []row.Mutation, senders []*item, err error) {
-	for i, it := range items {
-		attempted := it.fate
-		mutation, err := plan(it, &rows[i])
-		switch {
+		attempted := it.outcome
+		switch mutation, err := plan(it, &rows[i]); {
 		case err != nil:
-			return nil, nil, err
-		case mutation != nil:
-			mutations, senders = append(mutations, *mutation), append(senders, it)
-		case attempted != ignored && it.fate != reported:
-			it.fate = attempted
-		}
-	}
-	return mutations, senders, nil
-}
-
-// send returns the senders whose mutations were refused.
-func (t table) send(ctx context.Context, mutations []row.Mutation, senders []*item) (refused []*item, err error) {
-	for start, batch := range batches(mutations) {
-		results, err := t.writeRows(ctx, batch)
-		if err != nil {
 			return nil, err
-		}
-		for i := range results {
-			if results[i].Outcome != driver.Applied {
-				refused = append(refused, senders[start+i])
-			}
-		}
-	}
-	return refused, nil
-}
-
-// batches yields runs of mutations that fit one request, and where each starts.
-func batches(mutations []row.Mutation) iter.Seq2[int, []row.Mutation] {
-	return func(yield func(int, []row.Mutation) bool) {
-		for start, end := 0, 0; start < len(mutations); start = end {
-			size := len(mutations[start].After.Value)
-			for end = start + 1; end < min(len(mutations), start+driver.MaxMergedSwaps); end++ {
-				if size += len(mutations[end].After.Value); size > driver.MaxMergedBytes {
-					break
-				}
-			}
-			if !yield(start, mutations[start:end]) {
-				return
-			}
+		case mutation != nil:
+			mutations, sent = append(mutations, *mutation), append(sent, it)
+		case attempted != ignored && it.outcome != reported:
+			it.outcome = attempted
 		}
 	}
+	results, err := t.write(ctx, mutations)
+	for i := range results {
+		if results[i].Outcome != driver.Applied {
+			refused = append(refused, sent[i])
+		}
+	}
+	return refused, err
 }

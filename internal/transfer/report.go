@@ -45,11 +45,11 @@ type Counts struct {
 // Total returns how many records and receipts have been dealt with.
 func (c Counts) Total() int { return c.Written + c.Deleted + c.Unchanged + c.Skipped + c.Reported }
 
-// A fate is what became of one row.
-type fate int
+// An outcome is what became of one row.
+type outcome int
 
 const (
-	ignored fate = iota
+	ignored outcome = iota
 	written
 	deleted
 	unchanged
@@ -59,14 +59,14 @@ const (
 
 // An item is a row that is wanted in a table, and what became of it.
 type item struct {
-	want   driver.Row // without a value: that there be no live row
-	line   int
-	fate   fate
-	reason string // why it is reported
-	noted  bool   // the table's row is live, and carries a copy's mark
+	want    driver.Row // without a value: that there be no live row
+	line    int
+	outcome outcome
+	reason  string // why it is reported
+	marked  bool   // the table's row is live, and carries a copy's mark
 }
 
-func (it *item) report(reason string) { it.fate, it.reason = reported, reason }
+func (it *item) report(reason string) { it.outcome, it.reason = reported, reason }
 
 // A tally adds up the items of all workers.
 type tally struct {
@@ -79,28 +79,24 @@ func (t *tally) add(items ...item) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for i := range items {
-		t.count(&items[i])
+		switch it := &items[i]; it.outcome {
+		case written:
+			t.counts.Written++
+		case deleted:
+			t.counts.Deleted++
+		case unchanged:
+			t.counts.Unchanged++
+		case skipped:
+			t.counts.Skipped++
+		case reported:
+			if t.counts.Reported++; t.Report != nil {
+				key := it.want.Key
+				t.Report(Finding{it.line, key.Namespace, key.Partition, key.ID, kindNames[key.Kind], it.reason})
+			}
+		}
 	}
 	if t.Progress != nil {
 		t.Progress(t.counts)
-	}
-}
-
-func (t *tally) count(it *item) {
-	switch it.fate {
-	case written:
-		t.counts.Written++
-	case deleted:
-		t.counts.Deleted++
-	case unchanged:
-		t.counts.Unchanged++
-	case skipped:
-		t.counts.Skipped++
-	case reported:
-		if t.counts.Reported++; t.Report != nil {
-			key := it.want.Key
-			t.Report(Finding{it.line, key.Namespace, key.Partition, key.ID, kindNames[key.Kind], it.reason})
-		}
 	}
 }
 

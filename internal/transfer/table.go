@@ -51,15 +51,6 @@ func (t table) place(key driver.Key) driver.Key {
 	return key
 }
 
-// counterparts reads the rows of t that correspond to rows of the other table of its pair.
-func (t table) counterparts(ctx context.Context, rows []driver.Row) ([]driver.Row, error) {
-	keys := make([]driver.Key, len(rows))
-	for i := range rows {
-		keys[i] = t.place(rows[i].Key)
-	}
-	return t.readRows(ctx, keys, false)
-}
-
 // pages yields the live records, and then the live receipts. No page is empty.
 func (t table) pages(ctx context.Context) iter.Seq2[[]driver.Row, error] {
 	all := driver.Range{Namespace: t.namespace, AllNamespaces: t.namespace == "", AllPartitions: true}
@@ -72,7 +63,7 @@ func (t table) scan(ctx context.Context, within driver.Range, kinds ...driver.Ki
 		for _, within.Kind = range kinds {
 			for more := true; more; more = within.Token != "" {
 				within.Limit, within.LiveAt = pageRows, now()
-				rows, next, err := t.scanRows(ctx, within)
+				rows, next, err := t.scanStep(ctx, within)
 				if err != nil {
 					yield(nil, err)
 					return
@@ -111,7 +102,7 @@ func (t table) isEmpty(ctx context.Context) (bool, error) {
 func CheckTable(ctx context.Context, repo versa.Repository) error {
 	t, err := tableOf(repo)
 	if err == nil {
-		_, _, err = t.scanRows(ctx, driver.Range{Namespace: t.namespace, AllNamespaces: t.namespace == "", AllPartitions: true, Limit: sampleRows})
+		_, _, err = t.scanStep(ctx, driver.Range{Namespace: t.namespace, AllNamespaces: t.namespace == "", AllPartitions: true, Limit: sampleRows})
 	}
 	if errors.Is(err, versa.ErrDenied) {
 		return nil

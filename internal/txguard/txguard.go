@@ -12,10 +12,10 @@ import (
 	"github.com/versa-store/versa/retry"
 )
 
-// A verdict is what some SQL does to the open transaction. The zero one is nothing.
+// A verdict is what some SQL does to the open transaction. The zero verdict means that it leaves it open.
 type verdict struct {
 	ending string // the words that would end it
-	opaque bool   // the text does not show
+	opaque bool   // the text does not show whether it would
 }
 
 func (v verdict) refusal() error {
