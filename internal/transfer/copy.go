@@ -33,10 +33,10 @@ func Copy(ctx context.Context, from, to versa.Repository, o CopyOptions) (Counts
 	c := &copier{CopyOptions: o, tally: tally{Options: o.Options}}
 	err := c.begin(ctx, from, to)
 	if err == nil {
-		err = c.from.eachPage(ctx, o.workers(), c.copyPage)
+		err = c.from.inParallel(ctx, o.workers(), c.copyPage)
 	}
 	if err == nil && !c.fresh {
-		err = c.to.eachPage(ctx, o.workers(), c.deleteExtras)
+		err = c.to.inParallel(ctx, o.workers(), c.deleteExtras)
 	}
 	return c.tally.counts, err
 }

@@ -18,10 +18,10 @@ func Diff(ctx context.Context, first, second versa.Repository, o Options) (Count
 	d := &differ{tally: tally{Options: o}}
 	var err error
 	if d.first, d.second, err = pairOf(first, second); err == nil {
-		err = d.first.eachPage(ctx, o.workers(), d.compare)
+		err = d.first.inParallel(ctx, o.workers(), d.compare)
 	}
 	if err == nil {
-		err = d.second.eachPage(ctx, o.workers(), d.findExtras)
+		err = d.second.inParallel(ctx, o.workers(), d.findExtras)
 	}
 	return d.tally.counts, err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/versa-store/versa"
+	"github.com/versa-store/versa/driver"
 )
 
 // Export gives emit the line of each live record and receipt, without a line
@@ -14,17 +15,15 @@ func Export(ctx context.Context, repo versa.Repository, emit func(line []byte) e
 		return 0, err
 	}
 	var line []byte
-	for page, err := range t.pages(ctx) {
-		if err != nil {
-			return lines, err
-		}
+	err = t.eachPage(ctx, func(page []driver.Row) error {
 		for i := range page {
 			line = appendLine(line[:0], &page[i])
 			if err := emit(line); err != nil {
-				return lines, err
+				return err
 			}
 			lines++
 		}
-	}
-	return lines, nil
+		return nil
+	})
+	return lines, err
 }

@@ -3,7 +3,6 @@ package transfer
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"hash/maphash"
 	"io"
@@ -45,7 +44,13 @@ func Import(ctx context.Context, repo versa.Repository, text io.Reader, o Import
 		workers.Go(func() error { return im.store(ctx, s.pages) })
 	}
 	// The factor is for indentation, which is not stored.
-	readErr := im.read(ctx, newSplitter(text, 2*ValueLimit(repo)+headerBytes))
+	readErr := eachObject(text, 2*ValueLimit(repo)+headerBytes, func(object []byte, line int) error {
+		row, err := im.rowOf(object)
+		if err != nil {
+			return &LineError{line, err}
+		}
+		return im.take(ctx, item{want: row, line: line})
+	})
 	for _, s := range im.shards {
 		readErr = cmp.Or(s.flush(ctx), readErr)
 		close(s.pages)
@@ -61,24 +66,6 @@ type importer struct {
 	seed    maphash.Seed
 	shards  []*shard
 	foreign int // lines of other namespaces
-}
-
-func (im *importer) read(ctx context.Context, objects *splitter) error {
-	for {
-		text, line, err := objects.next()
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		row, err := im.rowOf(text)
-		if err != nil {
-			return &LineError{line, err}
-		}
-		if err := im.take(ctx, item{want: row, line: line}); err != nil {
-			return err
-		}
-	}
 }
 
 func (im *importer) rowOf(text []byte) (row driver.Row, err error) {

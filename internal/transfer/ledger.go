@@ -67,15 +67,8 @@ func compareKeys(a, b entry) int { return bytes.Compare(a.key[:], b.key[:]) }
 
 func loadLedger(ctx context.Context, target table, s source) (*ledger, error) {
 	l := &ledger{target: target, source: s}
-	for page, err := range target.scan(ctx, driver.Range{Partition: ledgerPartition}, driver.Note) {
-		if err != nil {
-			return nil, err
-		}
-		for i := range page {
-			if err := l.load(&page[i]); err != nil {
-				return nil, err
-			}
-		}
+	if err := target.scan(ctx, driver.Range{Partition: ledgerPartition}, driver.Note, l.load); err != nil {
+		return nil, err
 	}
 	slices.SortFunc(l.entries, func(a, b entry) int { return cmp.Or(compareKeys(a, b), cmp.Compare(b.note, a.note)) })
 	l.entries = slices.CompactFunc(l.entries, func(a, b entry) bool { return a.key == b.key })
@@ -83,17 +76,19 @@ func loadLedger(ctx context.Context, target table, s source) (*ledger, error) {
 	return l, nil
 }
 
-func (l *ledger) load(note *driver.Row) error {
-	var entries []byte
-	var number uint32
-	_, idErr := fmt.Sscanf(note.Key.ID, "%d", &number)
-	if err := json.Unmarshal(note.Value, &entries); err != nil || idErr != nil || len(entries)%entrySize != 0 {
-		return fmt.Errorf("the note %.80q of an earlier copy is damaged; delete that row from the target", note.Key.ID)
+func (l *ledger) load(notes []driver.Row) error {
+	for _, note := range notes {
+		var entries []byte
+		var number uint32
+		_, idErr := fmt.Sscanf(note.Key.ID, "%d", &number)
+		if err := json.Unmarshal(note.Value, &entries); err != nil || idErr != nil || len(entries)%entrySize != 0 {
+			return fmt.Errorf("the note %.80q of an earlier copy is damaged; delete that row from the target", note.Key.ID)
+		}
+		for e := range slices.Chunk(entries, entrySize) {
+			l.entries = append(l.entries, entry{fingerprint(e), expiry(binary.BigEndian.Uint32(e[fingerprintSize:])), number})
+		}
+		l.notes.Store(int64(number))
 	}
-	for e := range slices.Chunk(entries, entrySize) {
-		l.entries = append(l.entries, entry{fingerprint(e), expiry(binary.BigEndian.Uint32(e[fingerprintSize:])), number})
-	}
-	l.notes.Store(int64(number))
 	return nil
 }
 

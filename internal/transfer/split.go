@@ -36,86 +36,86 @@ func (e *LineError) Unwrap() []error { return []error{versa.ErrInvalid, e.Err} }
 type splitter struct {
 	in    *bufio.Reader
 	limit int // of an object's bytes
+	visit func(object []byte, line int) error
 	line  int
-	place place
 	text  []byte
 }
-
-// A place is where the splitter stands between objects.
-type place int
-
-const (
-	outside place = iota
-	afterBracket
-	afterElement
-	afterComma
-)
 
 // maxDepth allows for a line's braces and a receipt's brackets.
 const maxDepth = versa.MaxValueDepth + 2
 
-func newSplitter(r io.Reader, limit int) *splitter {
-	return &splitter{in: bufio.NewReaderSize(DecodeText(r), 64<<10), limit: limit, line: 1}
-}
-
-// next returns a valid JSON object and the line on which it starts, or io.EOF.
-// The text lasts until the next call.
-func (s *splitter) next() (text []byte, line int, err error) {
-	if err := s.seekObject(); err != nil {
-		return nil, 0, err
-	}
-	line = s.line
-	if err := s.readObject(); err != nil {
-		return nil, line, err
-	}
-	switch {
-	case !utf8.Valid(s.text):
-		return nil, line, &LineError{line, errors.New("the text is not UTF-8; save the file in that encoding")}
-	case !gjson.ValidBytes(s.text):
-		return nil, line, s.syntaxErrorOr(line, errors.New("not JSON"))
-	}
-	return s.text, line, nil
-}
-
-// seekObject reads up to and including an object's opening brace.
-func (s *splitter) seekObject() error {
+// eachObject visits each valid JSON object of a text, with the line on which it
+// starts, and stops at the first error. The object lasts only until visit returns.
+func eachObject(r io.Reader, limit int, visit func(object []byte, line int) error) error {
+	s := &splitter{in: bufio.NewReaderSize(DecodeText(r), 64<<10), limit: limit, visit: visit, line: 1}
 	for {
-		b, err := s.in.ReadByte()
+		next, err := s.nextRune()
 		switch {
-		case errors.Is(err, io.EOF) && s.place != outside:
-			return &LineError{s.line, errors.New("the file ends before the array's closing ]")}
-		case err != nil:
-			return err
-		case b == '\n':
-			s.line++
-		case b == ' ' || b == '\t' || b == '\r':
-		case b == '{' && s.place != afterElement:
-			if s.place != outside {
-				s.place = afterElement
-			}
+		case errors.Is(err, io.EOF):
 			return nil
-		case b == '[' && s.place == outside:
-			s.place = afterBracket
-		case b == ',' && s.place == afterElement:
-			s.place = afterComma
-		case b == ']' && (s.place == afterBracket || s.place == afterElement):
-			s.place = outside
+		case err != nil:
+		case next == '[':
+			err = s.array()
 		default:
-			return s.unexpected()
+			err = s.object(next, "a JSON object")
+		}
+		if err != nil {
+			return err
 		}
 	}
 }
 
-func (s *splitter) unexpected() error {
-	_ = s.in.UnreadByte() // one has just been read
-	found, _, _ := s.in.ReadRune()
-	wanted := "a JSON object"
-	switch s.place {
-	case afterElement:
-		wanted = "a comma or the array's closing ]"
-	case afterComma:
-		wanted = "the JSON object that must follow a comma"
+// nextRune reads the next character that is not white space.
+func (s *splitter) nextRune() (rune, error) {
+	for {
+		r, _, err := s.in.ReadRune()
+		if r == '\n' {
+			s.line++
+		} else if r != ' ' && r != '\t' && r != '\r' {
+			return r, err
+		}
 	}
+}
+
+// array visits the elements that follow an opening bracket. Objects and commas take turns.
+func (s *splitter) array() error {
+	for turn, wanted := 0, "a JSON object"; ; turn++ {
+		next, err := s.nextRune()
+		switch afterObject := turn%2 == 1; {
+		case errors.Is(err, io.EOF):
+			return &LineError{s.line, errors.New("the file ends before the array's closing ]")}
+		case err != nil, next == ']' && (turn == 0 || afterObject):
+			return err
+		case afterObject && next != ',':
+			return s.unexpected(next, "a comma or the array's closing ]")
+		case afterObject:
+			wanted = "the JSON object that must follow a comma"
+		default:
+			if err := s.object(next, wanted); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// object visits the object whose first character has just been read.
+func (s *splitter) object(first rune, wanted string) error {
+	if first != '{' {
+		return s.unexpected(first, wanted)
+	}
+	line := s.line
+	switch err := s.readObject(); {
+	case err != nil:
+		return err
+	case !utf8.Valid(s.text):
+		return &LineError{line, errors.New("the text is not UTF-8; save the file in that encoding")}
+	case !gjson.ValidBytes(s.text):
+		return s.syntaxErrorOr(line, errors.New("not JSON"))
+	}
+	return s.visit(s.text, line)
+}
+
+func (s *splitter) unexpected(found rune, wanted string) error {
 	return &LineError{s.line, fmt.Errorf("found %q in place of %s", found, wanted)}
 }
 

@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"iter"
 	"slices"
 	"time"
 
@@ -51,50 +50,48 @@ func (t table) place(key driver.Key) driver.Key {
 	return key
 }
 
-// pages yields the live records, and then the live receipts. No page is empty.
-func (t table) pages(ctx context.Context) iter.Seq2[[]driver.Row, error] {
+// eachPage visits the live records, and then the live receipts. No page is empty.
+func (t table) eachPage(ctx context.Context, visit func([]driver.Row) error) error {
 	all := driver.Range{Namespace: t.namespace, AllNamespaces: t.namespace == "", AllPartitions: true}
-	return t.scan(ctx, all, driver.Record, driver.Receipt)
+	if err := t.scan(ctx, all, driver.Record, visit); err != nil {
+		return err
+	}
+	return t.scan(ctx, all, driver.Receipt, visit)
 }
 
-// scan yields the live rows within a range, kind by kind. An error is its last item.
-func (t table) scan(ctx context.Context, within driver.Range, kinds ...driver.Kind) iter.Seq2[[]driver.Row, error] {
-	return func(yield func([]driver.Row, error) bool) {
-		for _, within.Kind = range kinds {
-			for more := true; more; more = within.Token != "" {
-				within.Limit, within.LiveAt = pageRows, now()
-				rows, next, err := t.scanStep(ctx, within)
-				if err != nil {
-					yield(nil, err)
-					return
-				}
-				rows = slices.DeleteFunc(rows, func(row driver.Row) bool { return !row.Live(within.LiveAt) })
-				if within.Token = next; len(rows) > 0 && !yield(rows, nil) {
-					return
-				}
-			}
+// scan visits the live rows of one kind within a range, and stops at the first error.
+func (t table) scan(ctx context.Context, within driver.Range, kind driver.Kind, visit func([]driver.Row) error) error {
+	for {
+		within.Kind, within.Limit, within.LiveAt = kind, pageRows, now()
+		rows, next, err := t.scanStep(ctx, within)
+		rows = slices.DeleteFunc(rows, func(row driver.Row) bool { return !row.Live(within.LiveAt) })
+		if err == nil && len(rows) > 0 {
+			err = visit(rows)
+		}
+		if within.Token = next; err != nil || next == "" {
+			return err
 		}
 	}
 }
 
-// eachPage visits the pages of t, several at once, and stops at the first error.
-func (t table) eachPage(ctx context.Context, parallel int, visit func(context.Context, []driver.Row) error) error {
+// inParallel is [table.eachPage] with several visits at once.
+func (t table) inParallel(ctx context.Context, limit int, visit func(context.Context, []driver.Row) error) error {
 	workers, ctx := errgroup.WithContext(ctx)
-	workers.SetLimit(parallel)
-	for page, err := range t.pages(ctx) {
-		if err != nil {
-			return cmp.Or(workers.Wait(), err)
-		}
+	workers.SetLimit(limit)
+	err := t.eachPage(ctx, func(page []driver.Row) error {
 		workers.Go(func() error { return visit(ctx, page) })
-	}
-	return workers.Wait()
+		return nil
+	})
+	return cmp.Or(workers.Wait(), err)
 }
 
 func (t table) isEmpty(ctx context.Context) (bool, error) {
-	for _, err := range t.pages(ctx) {
-		return false, err
+	errFound := errors.New("the table has a row")
+	err := t.eachPage(ctx, func([]driver.Row) error { return errFound })
+	if errors.Is(err, errFound) {
+		return false, nil
 	}
-	return true, nil
+	return err == nil, err
 }
 
 // CheckTable fails if the first rows of a table show it to be another program's.
