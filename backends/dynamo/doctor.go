@@ -44,7 +44,7 @@ func (s *store) Examine(ctx context.Context) ([]driver.Finding, error) {
 }
 
 func (s *store) examineItems(ctx context.Context) (driver.Finding, error) {
-	err := s.checkSample(ctx)
+	err := s.checkItems(ctx, false)
 	if errors.Is(err, errForeignItem) {
 		return driver.Finding{Check: "items", Detail: errForeignItem.Error(), Remedy: ownTable}, nil
 	}

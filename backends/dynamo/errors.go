@@ -53,7 +53,7 @@ func classifyCredentials(ctx context.Context, err error) error {
 	transient := ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded) ||
 		awsretry.IsErrorRetryables(awsretry.DefaultRetryables).IsErrorRetryable(err).Bool()
 	if _, ok := errors.AsType[*processcreds.ProviderError](err); ok {
-		err = censored{"the profile's credential_process failed; run it by hand to see why", err} // the SDK quotes its output
+		err = redactedError{"the profile's credential_process failed; run it by hand to see why", err} // the SDK quotes its output
 	}
 	if transient {
 		return retry.Mark(fmt.Errorf("%s: %w", remedy, err), retry.NotApplied)
@@ -71,10 +71,7 @@ func (x *exchange) classifyRefusal(err error) error {
 	case "TransactionConflictException", "ReplicatedWriteConflictException":
 		return retry.Contended(err)
 	case "TransactionCanceledException":
-		if classOfCancellation(err) == retry.NotApplied && slices.Contains(cancellationCodes(err), "TransactionConflict") {
-			return retry.Contended(err)
-		}
-		return retry.Mark(err, classOfCancellation(err))
+		return classifyCancellation(err)
 	case "ResourceNotFoundException":
 		return permanent(fmt.Errorf("%w in %s; check its name and region, or create it with create=true or \"versa init\": %w", driver.ErrNoTable, x.region, err))
 	case "AccessDeniedException":
@@ -92,17 +89,17 @@ func (x *exchange) classifyRefusal(err error) error {
 
 func (x *exchange) classifyAuthentication(code string, err error) error {
 	// The service's message may quote the signed request, session token included.
-	quiet := censored{code, err}
+	redacted := redactedError{code, err}
 	cache, cached := x.provider.(*aws.CredentialsCache)
 	switch text := err.Error(); {
 	case strings.Contains(text, "Signature expired") || strings.Contains(text, "Signature not yet current"):
 		// The process was frozen, or its clock is off, which the SDK now allows for.
-		return retry.Mark(fmt.Errorf("the request's time is not the server's; check this machine's clock: %w", quiet), retry.NotApplied)
+		return retry.Mark(fmt.Errorf("the request's time is not the server's; check this machine's clock: %w", redacted), retry.NotApplied)
 	case code == "ExpiredTokenException" && cached && x.renewable:
 		cache.Invalidate()
-		return retry.Mark(quiet, retry.NotApplied)
+		return retry.Mark(redacted, retry.NotApplied)
 	}
-	return denied("the AWS credentials are wrong or have expired; check or renew them", quiet)
+	return denied("the AWS credentials are wrong or have expired; check or renew them", redacted)
 }
 
 // cancellationCodes returns why a transaction was cancelled, leaving out the actions that were in order.
@@ -117,12 +114,14 @@ func cancellationCodes(err error) (codes []string) {
 	return codes
 }
 
-func classOfCancellation(err error) retry.Class {
-	codes := cancellationCodes(err)
-	if slices.Contains(codes, "ValidationError") || slices.Contains(codes, "ItemCollectionSizeLimitExceeded") {
-		return retry.Permanent
+func classifyCancellation(err error) error {
+	switch codes := cancellationCodes(err); {
+	case slices.Contains(codes, "ValidationError") || slices.Contains(codes, "ItemCollectionSizeLimitExceeded"):
+		return permanent(err)
+	case slices.Contains(codes, "TransactionConflict"):
+		return retry.Contended(err)
 	}
-	return retry.NotApplied
+	return retry.Mark(err, retry.NotApplied)
 }
 
 // onlyConditionsFailed reports whether a cancelled transaction is a refusal. It
@@ -145,11 +144,11 @@ func denied(remedy string, err error) error {
 	return permanent(fmt.Errorf("%w: %s: %w", driver.ErrDenied, remedy, err))
 }
 
-// A censored error stands in for one whose message may hold a secret.
-type censored struct {
+// A redactedError stands in for one whose message may hold a secret.
+type redactedError struct {
 	text  string
 	cause error
 }
 
-func (c censored) Error() string { return c.text }
-func (c censored) Unwrap() error { return c.cause }
+func (e redactedError) Error() string { return e.text }
+func (e redactedError) Unwrap() error { return e.cause }

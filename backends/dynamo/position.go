@@ -23,6 +23,7 @@ type position struct {
 	lastRow string  // the driver.Key.Token of the last row returned, if there was one
 }
 
+// past records the last of the rows that a step returns.
 func (p position) past(rows []driver.Row) position {
 	if len(rows) > 0 {
 		p.lastRow = rows[len(rows)-1].Key.Token()
@@ -58,19 +59,17 @@ func (s tokenCipher) parseToken(r *driver.Range) (p position, err error) {
 	if !found || err != nil || len(sealed) <= s.aead.Overhead() {
 		return p, permanent(driver.ErrBadToken)
 	}
-	if p, err = positionAfter(*r, lastRow); err != nil {
-		return p, err
+	if lastRow != "" {
+		within := *r
+		within.Token = lastRow
+		key, err := driver.ParseKeyToken(within)
+		if err != nil {
+			return p, err
+		}
+		p = position{After: addressOf(key), lastRow: lastRow}
 	}
 	if plain, err := s.aead.Open(nil, nil, sealed, []byte(lastRow)); err == nil {
 		return p, json.Unmarshal(plain, &p)
 	}
 	return p, nil
-}
-
-func positionAfter(r driver.Range, lastRow string) (position, error) {
-	if r.Token = lastRow; lastRow == "" {
-		return position{}, nil
-	}
-	key, err := driver.ParseKeyToken(r)
-	return position{After: addressOf(key), lastRow: lastRow}, err
 }

@@ -22,27 +22,22 @@ const (
 var errNoneProcessed = errors.New("DynamoDB read none of the keys in a batch; the table may need more capacity")
 
 func (s *store) Read(ctx context.Context, keys []driver.Key) ([]driver.Row, error) {
-	return s.read(ctx, s.home, keys, true)
+	return s.read(ctx, keys, false)
 }
 
 func (s *store) ReadEventual(ctx context.Context, keys []driver.Key) ([]driver.Row, error) {
-	client := s.nearest()
-	rows, err := s.read(ctx, client, keys, false)
-	s.noteFailure(client, err)
-	return rows, err
+	return s.read(ctx, keys, true)
 }
 
-func (s *store) read(ctx context.Context, client *dynamodb.Client, keys []driver.Key, consistent bool) ([]driver.Row, error) {
-	get := s.getBatch
-	if len(keys) == 1 {
-		get = s.getOne
-	}
+func (s *store) read(ctx context.Context, keys []driver.Key, eventual bool) ([]driver.Row, error) {
 	wanted := make([]item, len(keys))
 	for i, key := range keys {
 		wanted[i] = addressOf(key).item()
 	}
-	found, err := get(ctx, client, wanted, consistent)
+	client := s.readClient(eventual)
+	found, err := s.getItems(ctx, client, wanted, !eventual)
 	if err != nil {
+		s.noteFailure(client, err)
 		return nil, err
 	}
 	rows := make([]driver.Row, len(keys))
@@ -54,20 +49,18 @@ func (s *store) read(ctx context.Context, client *dynamodb.Client, keys []driver
 	return rows, nil
 }
 
-func (s *store) getOne(ctx context.Context, client *dynamodb.Client, keys []item, consistent bool) (map[address]item, error) {
-	out, err := send(ctx, client.GetItem, &dynamodb.GetItemInput{
-		TableName: &s.table, Key: keys[0], ConsistentRead: &consistent, ReturnConsumedCapacity: withCost,
-	})
-	if err != nil {
-		return nil, err
+// getItems asks again for the keys that a batch's reply left out, for its size or
+// the table's capacity, as long as each reply answers for at least one.
+func (s *store) getItems(ctx context.Context, client *dynamodb.Client, keys []item, consistent bool) (map[address]item, error) {
+	if len(keys) == 1 {
+		out, err := send(ctx, client.GetItem, &dynamodb.GetItemInput{
+			TableName: &s.table, Key: keys[0], ConsistentRead: &consistent, ReturnConsumedCapacity: withCost,
+		})
+		if err != nil {
+			return nil, err
+		}
+		return map[address]item{addressIn(keys[0]): out.Item}, nil
 	}
-	reportCost(ctx, out.ConsumedCapacity)
-	return map[address]item{addressIn(keys[0]): out.Item}, nil
-}
-
-// getBatch asks again for the keys that a reply left out, for its size or the
-// table's capacity, as long as each reply settles at least one.
-func (s *store) getBatch(ctx context.Context, client *dynamodb.Client, keys []item, consistent bool) (map[address]item, error) {
 	found := make(map[address]item, len(keys))
 	for wait := firstBatchWait; ; wait = min(2*wait, maxBatchWait) {
 		out, err := send(ctx, client.BatchGetItem, &dynamodb.BatchGetItemInput{
@@ -77,7 +70,6 @@ func (s *store) getBatch(ctx context.Context, client *dynamodb.Client, keys []it
 		if err != nil {
 			return nil, err
 		}
-		reportCosts(ctx, out.ConsumedCapacity)
 		for _, it := range out.Responses[s.table] {
 			found[addressIn(it)] = it
 		}

@@ -31,6 +31,22 @@ func TestSingleWritesAreOneRequestAndReportTheirCost(t *testing.T) {
 	same(t, "cost", versa.StatsOf(repo).Cost, 4.5)
 }
 
+func TestReadsScansAndTransactionsReportTheirCost(t *testing.T) {
+	const cost = `{"CapacityUnits":1.5}`
+	one, many := ok(`{"ScannedCount":1,"ConsumedCapacity":`+cost+`}`), ok(`{"ConsumedCapacity":[`+cost+`]}`)
+	f, meter := newFake(t, one, one, one, many), new(driver.Meter)
+	s, ctx := storeOf(f.open(t)), driver.WithMeter(t.Context(), meter)
+	for _, r := range []driver.Range{{Partition: "p", Limit: 1}, {AllPartitions: true, Limit: 1}} {
+		_, _, err := s.Scan(ctx, r)
+		succeed(t, err)
+	}
+	must(s.Read(ctx, []driver.Key{keyOf("a")}))(t)
+	must(s.Read(ctx, []driver.Key{keyOf("a"), keyOf("b")}))(t)
+	must(s.Write(ctx, []driver.Swap{insertOf(keyOf("a")), insertOf(keyOf("b"))}))(t)
+	same(t, "requests", f.ops(), strings.Fields("Query Scan GetItem BatchGetItem TransactWriteItems"))
+	same(t, "cost", meter.Total(), 5*1.5)
+}
+
 func TestRefusalWithoutTheItemIsFollowedByARead(t *testing.T) {
 	f := newFake(t, ok("{}"), fail(400, "ConditionalCheckFailedException", ""), ok("{}"))
 	repo := f.open(t)

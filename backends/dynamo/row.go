@@ -144,74 +144,64 @@ func foreignItem(attribute string) error {
 
 // rowOf returns the row in an item, without its key. An empty item is no row.
 func rowOf(it item) (driver.Row, error) {
-	if len(it) == 0 {
-		return driver.Row{}, nil
+	format, ok := numberOf[int](it[attrFormat])
+	row := driver.Row{Format: format, Version: textOf(it[attrVersion]), Irregular: it[attrIrregular] != nil}
+	switch {
+	case len(it) == 0 || row.Format > driver.Format: // the core refuses a later format, and says what to do
+		return row, nil
+	case !ok || row.Format < 1:
+		return row, foreignItem(attrFormat)
+	case row.Version == "":
+		return row, foreignItem(attrVersion)
 	}
-	d := decoder{item: it}
-	row := driver.Row{Format: int(d.number(attrFormat)), Version: textOf(it[attrVersion])}
-	if row.Format > driver.Format {
-		return row, nil // the core says what to do
+	for name, value := range it {
+		switch name {
+		case attrValue:
+			row.Value = []byte(textOf(value))
+			ok = len(row.Value) > 0
+		case attrUpdatedAt:
+			row.UpdatedAt, ok = numberOf[driver.Micros](value)
+		case attrExpiresAt:
+			row.ExpiresAt, ok = numberOf[driver.Micros](value)
+		case attrPurgeAt:
+			row.PurgeAt, ok = numberOf[driver.Micros](value)
+		case attrOrigin:
+			row.Trail.Origin, ok = idsOf(value)
+		case attrOldTrail:
+			row.Trail.Old, ok = idListOf(value)
+		case attrTrail:
+			row.Trail.Current, ok = idListOf(value)
+		}
+		if !ok {
+			return row, foreignItem(name)
+		}
 	}
-	d.check(attrFormat, row.Format > 0)
-	d.check(attrVersion, row.Version != "")
-	row.Value, row.Irregular = d.text(attrValue), it[attrIrregular] != nil
-	row.UpdatedAt, row.ExpiresAt, row.PurgeAt = d.micros(attrUpdatedAt), d.micros(attrExpiresAt), d.micros(attrPurgeAt)
-	row.Trail = driver.Trail{Origin: d.ids(attrOrigin, it[attrOrigin]), Old: d.idList(attrOldTrail), Current: d.idList(attrTrail)}
-	return row, d.err
+	return row, nil
 }
 
-// A decoder reads attributes that may be absent, and keeps the first fault in one that is not.
-type decoder struct {
-	item item
-	err  error
-}
-
-func (d *decoder) check(name string, ok bool) {
-	if !ok && d.err == nil {
-		d.err = foreignItem(name)
-	}
-}
-
-func (d *decoder) text(name string) []byte {
-	if d.item[name] == nil {
-		return nil
-	}
-	s := textOf(d.item[name])
-	d.check(name, s != "")
-	return []byte(s)
-}
-
-func (d *decoder) number(name string) int64 {
-	value, ok := d.item[name].(*types.AttributeValueMemberN)
+func numberOf[N ~int | ~int64](value types.AttributeValue) (N, bool) {
+	digits, ok := value.(*types.AttributeValueMemberN)
 	if !ok {
-		d.check(name, d.item[name] == nil)
-		return 0
+		return 0, false
 	}
-	n, err := strconv.ParseInt(value.Value, 10, 64)
-	d.check(name, err == nil)
-	return n
+	n, err := strconv.ParseInt(digits.Value, 10, 64)
+	return N(n), err == nil
 }
 
-func (d *decoder) micros(name string) driver.Micros { return driver.Micros(d.number(name)) }
-
-func (d *decoder) ids(name string, value types.AttributeValue) []byte {
-	b, ok := value.(*types.AttributeValueMemberB)
+func idsOf(value types.AttributeValue) ([]byte, bool) {
+	ids, ok := value.(*types.AttributeValueMemberB)
 	if !ok {
-		d.check(name, value == nil)
-		return nil
+		return nil, false
 	}
-	d.check(name, len(b.Value)%driver.WriteIDSize == 0)
-	return b.Value
+	return ids.Value, len(ids.Value)%driver.WriteIDSize == 0
 }
 
-func (d *decoder) idList(name string) (ids []byte) {
-	list, ok := d.item[name].(*types.AttributeValueMemberL)
-	if !ok {
-		d.check(name, d.item[name] == nil)
-		return nil
+func idListOf(value types.AttributeValue) (all []byte, ok bool) {
+	list, ok := value.(*types.AttributeValueMemberL)
+	for i := 0; ok && i < len(list.Value); i++ {
+		var ids []byte
+		ids, ok = idsOf(list.Value[i])
+		all = append(all, ids...)
 	}
-	for _, value := range list.Value {
-		ids = append(ids, d.ids(name, value)...)
-	}
-	return ids
+	return all, ok
 }

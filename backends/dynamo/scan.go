@@ -6,11 +6,14 @@ import (
 	"maps"
 	"strings"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"github.com/versa-store/versa/driver"
 )
 
+// The parts of the expressions of queries and scans. [placeholders] defines their #names and :values.
 const (
 	inPartition = attrPK + " = :pk"
 	inNamespace = "begins_with(" + attrPK + ", :namespace)"
@@ -18,18 +21,20 @@ const (
 	inBounds = attrSK + " BETWEEN :low AND :high"
 	isLive   = "attribute_exists(#value) AND (attribute_not_exists(" + attrExpiresAt + ") OR " + attrExpiresAt + " > :now)"
 
-	maxExamined = 1 << 14 // more items than the service's page of 1 MB holds
+	// Every filter also passes the items that do not look like Versa's, so that keyedRowOf reports them.
+	hasOurAttributes = "attribute_type(#format, :N) AND attribute_type(#version, :S)"
+	hasOurKeys       = "contains(pk, :slash) AND (begins_with(sk, :record) OR begins_with(sk, :receipt) OR begins_with(sk, :note))"
+	looksForeign     = "NOT (" + hasOurAttributes + " AND " + hasOurKeys + ")"
 )
+
+const maxExamined = 1 << 14 // more items than the service's page of 1 MB holds
 
 // Scan does not push down r.Where: values are stored as text, and a filter would save no capacity.
 func (s *store) Scan(ctx context.Context, r driver.Range) ([]driver.Row, string, error) {
 	if r.AllPartitions {
 		return s.scanTable(ctx, &r)
 	}
-	client := s.home
-	if r.Eventual {
-		client = s.nearest()
-	}
+	client := s.readClient(r.Eventual)
 	rows, next, err := s.query(ctx, client, &r)
 	s.noteFailure(client, err)
 	return rows, next, err
@@ -40,21 +45,19 @@ func (s *store) query(ctx context.Context, client *dynamodb.Client, r *driver.Ra
 	if err != nil {
 		return nil, "", err
 	}
-	f := newFilter(r)
-	f.values[":pk"] = text(partitionKey(r.Namespace, r.Partition))
-	if r.LiveAt != 0 {
-		f.or(foreignToQuery)
-	}
-	out, err := send(ctx, client.Query, &dynamodb.QueryInput{
+	in := &dynamodb.QueryInput{
 		TableName: &s.table, KeyConditionExpression: new(inPartition + " AND " + inBounds),
-		FilterExpression: f.expression(), ExpressionAttributeNames: f.names, ExpressionAttributeValues: f.values,
 		ExclusiveStartKey: start, ScanIndexForward: new(!r.Descending), Limit: new(int32(min(r.Limit, maxExamined))),
 		ConsistentRead: new(!r.Eventual), ReturnConsumedCapacity: withCost,
-	})
+	}
+	if r.LiveAt != 0 {
+		in.FilterExpression = new("(" + isLive + ") OR NOT (" + hasOurAttributes + ")") // a query's filter may not name the keys
+	}
+	in.ExpressionAttributeNames, in.ExpressionAttributeValues = placeholders(r, *in.KeyConditionExpression+aws.ToString(in.FilterExpression))
+	out, err := send(ctx, client.Query, in)
 	if err != nil {
 		return nil, "", err
 	}
-	reportCost(ctx, out.ConsumedCapacity)
 	// The only last key outside the range is its far bound, where the query ends anyway.
 	if last, ok := addressIn(out.LastEvaluatedKey).key(); ok && r.Holds(last) {
 		next = last.Token()
@@ -81,11 +84,10 @@ func (s *store) scanTable(ctx context.Context, r *driver.Range) ([]driver.Row, s
 	if err != nil {
 		return nil, "", err
 	}
-	out, err := send(ctx, s.home.Scan, s.scanInput(r, at))
+	out, err := send(ctx, s.home.Scan, s.scanInput(r, scanFilter(r), at))
 	if err != nil {
 		return nil, "", err
 	}
-	reportCost(ctx, out.ConsumedCapacity)
 	rows, err := rowsIn(r, out.Items)
 	switch {
 	case err != nil:
@@ -105,57 +107,49 @@ func (s *store) scanTable(ctx context.Context, r *driver.Range) ([]driver.Row, s
 	return rows, s.tokenCipher.token(at.past(rows)), nil
 }
 
-func (s *store) scanInput(r *driver.Range, at position) *dynamodb.ScanInput {
-	f := newFilter(r)
-	f.terms = append(f.terms, inBounds)
-	if !r.AllNamespaces {
-		f.terms, f.values[":namespace"] = append(f.terms, inNamespace), text(namespacePrefix(r.Namespace))
+func scanFilter(r *driver.Range) string {
+	wanted := inBounds
+	if r.LiveAt != 0 {
+		wanted += " AND " + isLive
 	}
-	f.or(foreignToScan)
+	if !r.AllNamespaces {
+		wanted += " AND " + inNamespace
+	}
+	return "(" + wanted + ") OR " + looksForeign
+}
+
+func (s *store) scanInput(r *driver.Range, filter string, at position) *dynamodb.ScanInput {
 	in := &dynamodb.ScanInput{
-		TableName: &s.table, Limit: new(int32(min(max(r.Limit, at.Examine), maxExamined))),
-		FilterExpression: f.expression(), ExpressionAttributeNames: f.names, ExpressionAttributeValues: f.values,
+		TableName: &s.table, FilterExpression: &filter, Limit: new(int32(min(max(r.Limit, at.Examine), maxExamined))),
 		ConsistentRead: new(!r.Eventual), ReturnConsumedCapacity: withCost,
 	}
+	in.ExpressionAttributeNames, in.ExpressionAttributeValues = placeholders(r, filter)
 	if at.After != (address{}) {
 		in.ExclusiveStartKey = at.After.item()
 	}
 	return in
 }
 
-// A filter is the terms that the service tests after reading, with their placeholders and those of inBounds.
-type filter struct {
-	terms  []string
-	names  map[string]string
-	values item
-}
-
-func newFilter(r *driver.Range) *filter {
+// placeholders defines only those that expressions use, because the service refuses any other,
+// and an empty map too. It looks for them as substrings, so none may be a prefix of another.
+func placeholders(r *driver.Range, expressions string) (names map[string]string, values item) {
 	high := afterKind(r.Kind)
 	if r.To != "" {
 		high = sortKey(r.Kind, r.To)
 	}
-	f := &filter{values: item{":low": text(sortKey(r.Kind, r.From)), ":high": text(high)}}
-	if r.LiveAt != 0 {
-		f.terms, f.names, f.values[":now"] = []string{isLive}, map[string]string{"#value": attrValue}, number(r.LiveAt)
+	names = map[string]string{"#value": attrValue, "#format": attrFormat, "#version": attrVersion}
+	values = item{
+		":pk": text(partitionKey(r.Namespace, r.Partition)), ":namespace": text(namespacePrefix(r.Namespace)),
+		":low": text(sortKey(r.Kind, r.From)), ":high": text(high), ":now": number(r.LiveAt),
+		":N": text("N"), ":S": text("S"), ":slash": text("/"),
+		":record": text(sortKey(driver.Record, "")), ":receipt": text(sortKey(driver.Receipt, "")), ":note": text(sortKey(driver.Note, "")),
 	}
-	return f
-}
-
-// or widens f to the items that pass other.
-func (f *filter) or(other filter) {
-	f.terms = []string{"(" + *f.expression() + ") OR " + *other.expression()}
-	names := maps.Clone(other.names)
-	maps.Copy(names, f.names)
-	maps.Copy(f.values, other.values)
-	f.names = names
-}
-
-func (f *filter) expression() *string {
-	if len(f.terms) == 0 {
-		return nil
+	maps.DeleteFunc(names, func(name, _ string) bool { return !strings.Contains(expressions, name) })
+	maps.DeleteFunc(values, func(name string, _ types.AttributeValue) bool { return !strings.Contains(expressions, name) })
+	if len(names) == 0 {
+		return nil, values
 	}
-	return new(strings.Join(f.terms, " AND "))
+	return names, values
 }
 
 // rowsIn returns the rows of those items that r selects. Any item that is not Versa's is an error.

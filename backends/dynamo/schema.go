@@ -83,7 +83,7 @@ func (s *store) requestTable(ctx context.Context) error {
 func (s *store) ensureTTL(ctx context.Context, isNew bool) error {
 	ttl, err := s.describeTTL(ctx)
 	if err == nil && !isNew && examineTTL(ttl).Remedy != "" {
-		err = s.checkSample(ctx)
+		err = s.checkItems(ctx, false)
 	}
 	if err == nil && ttl.TimeToLiveStatus == types.TimeToLiveStatusDisabled {
 		refusal := s.enableTTL(ctx)
@@ -167,7 +167,7 @@ func (s *store) requestDeletion(ctx context.Context, table *types.TableDescripti
 	if err := errorOf(examineKeys(table)); err != nil {
 		return err
 	}
-	if err := s.checkEveryItem(ctx); err != nil {
+	if err := s.checkItems(ctx, true); err != nil {
 		return err
 	}
 	_, err := manage(ctx, s.home.DeleteTable, &dynamodb.DeleteTableInput{TableName: &s.table})

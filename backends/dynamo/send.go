@@ -3,24 +3,47 @@ package dynamo
 import (
 	"context"
 	"net/http"
+	"reflect"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
+	"github.com/versa-store/versa/driver"
 	"github.com/versa-store/versa/internal/httppool"
 )
 
 // An operation is a method of the SDK's client.
 type operation[In, Out any] func(context.Context, *In, ...func(*dynamodb.Options)) (*Out, error)
 
-// send makes one request, once, and marks its error with a retry class.
+// withCost asks the service for the capacity that a request consumed.
+const withCost = types.ReturnConsumedCapacityTotal
+
+// send makes one request, once. It reports the cost, or marks the error with a retry class.
 func send[In, Out any](ctx context.Context, op operation[In, Out], in *In) (*Out, error) {
 	var x exchange
 	out, err := op(ctx, in, x.attach)
 	if err != nil {
 		return nil, x.classify(ctx, err)
 	}
+	reportCost(ctx, out)
 	return out, nil
+}
+
+// reportCost finds the cost by its field's name, since the SDK's outputs have no method for it.
+func reportCost(ctx context.Context, out any) {
+	field := reflect.ValueOf(out).Elem().FieldByName("ConsumedCapacity")
+	if !field.IsValid() || field.IsNil() {
+		return
+	}
+	switch consumed := field.Interface().(type) {
+	case *types.ConsumedCapacity:
+		driver.ReportCost(ctx, aws.ToFloat64(consumed.CapacityUnits))
+	case []types.ConsumedCapacity:
+		for _, table := range consumed {
+			driver.ReportCost(ctx, aws.ToFloat64(table.CapacityUnits))
+		}
+	}
 }
 
 // An exchange watches one request on its way through the SDK, whose errors do

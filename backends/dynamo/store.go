@@ -6,9 +6,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
-	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
+	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/versa-store/versa/driver"
 	"github.com/versa-store/versa/internal/httppool"
@@ -20,8 +19,9 @@ const (
 	// lanes is small so that 64 callers fill batches of more than ten keys.
 	lanes          = 3
 	attemptTimeout = 10 * time.Second // a hundred of the largest values are 35 MB
-	// replicaRest is how long eventual reads keep to the home region after the replica has failed.
-	replicaRest = 30 * time.Second
+	// replicaCooldown is how long eventual reads keep to the home region after the replica has failed.
+	replicaCooldown  = 30 * time.Second
+	maxRequestTokens = 1024
 )
 
 type store struct {
@@ -31,7 +31,7 @@ type store struct {
 	pool    *httppool.Pool   // nil over a caller's own client
 
 	replicaFailed atomic.Pointer[time.Time]
-	tokens        requestTokens
+	requestTokens *lru.Cache[transactionID, string] // of the transactions that may be resent
 	tokenCipher   tokenCipher
 }
 
@@ -44,9 +44,10 @@ var _ interface {
 } = (*store)(nil)
 
 func newStore(client *dynamodb.Client, config Config, pool *httppool.Pool) *store {
+	requestTokens, _ := lru.New[transactionID, string](maxRequestTokens) // it fails only for a size below one
 	return &store{
 		table: config.Table, home: client, replica: config.ReadClient, pool: pool,
-		tokens: newRequestTokens(), tokenCipher: newTokenCipher(),
+		requestTokens: requestTokens, tokenCipher: newTokenCipher(),
 	}
 }
 
@@ -81,31 +82,18 @@ func (s *store) Close() error {
 	return nil
 }
 
-// nearest returns the client for an eventual read.
-func (s *store) nearest() *dynamodb.Client {
-	if failed := s.replicaFailed.Load(); s.replica == nil || (failed != nil && time.Since(*failed) < replicaRest) {
+// readClient returns the client that is to serve a read.
+func (s *store) readClient(eventual bool) *dynamodb.Client {
+	failed := s.replicaFailed.Load()
+	if !eventual || s.replica == nil || (failed != nil && time.Since(*failed) < replicaCooldown) {
 		return s.home
 	}
 	return s.replica
 }
 
-// noteFailure rests the replica after a transient failure, so that the retry goes to the home region.
+// noteFailure starts the replica's cooldown after a transient failure, so that the retry goes to the home region.
 func (s *store) noteFailure(client *dynamodb.Client, err error) {
 	if err != nil && client == s.replica && retry.ClassOf(err) != retry.Permanent && !errors.Is(err, context.Canceled) {
 		s.replicaFailed.Store(new(time.Now()))
-	}
-}
-
-const withCost = types.ReturnConsumedCapacityTotal
-
-func reportCost(ctx context.Context, consumed *types.ConsumedCapacity) {
-	if consumed != nil {
-		driver.ReportCost(ctx, aws.ToFloat64(consumed.CapacityUnits))
-	}
-}
-
-func reportCosts(ctx context.Context, consumed []types.ConsumedCapacity) {
-	for i := range consumed {
-		reportCost(ctx, &consumed[i])
 	}
 }

@@ -18,17 +18,27 @@ const (
 	withBlockingItem = types.ReturnValuesOnConditionCheckFailureAllOld
 )
 
-func (s *store) Write(ctx context.Context, swaps []driver.Swap) ([]driver.Result, error) {
-	switch first := &swaps[0]; {
+func (s *store) Write(ctx context.Context, swaps []driver.Swap) (_ []driver.Result, err error) {
+	swap := &swaps[0]
+	switch {
 	case len(swaps) > 1:
 		return s.transact(ctx, swaps)
-	case first.Check:
-		return s.check(ctx, first)
-	case first.Expect == "":
-		return resultOf(first, s.insert(ctx, first))
+	case swap.Check:
+		return s.check(ctx, swap)
+	case swap.Expect == "":
+		_, err = send(ctx, s.home.PutItem, &dynamodb.PutItemInput{
+			TableName: &s.table, Item: itemOf(&swap.Row), ConditionExpression: new(ifNoRow),
+			ReturnValuesOnConditionCheckFailure: withBlockingItem, ReturnConsumedCapacity: withCost,
+		})
 	default:
-		return resultOf(first, s.update(ctx, first))
+		u := s.updateOf(swap)
+		_, err = send(ctx, s.home.UpdateItem, &dynamodb.UpdateItemInput{
+			TableName: u.TableName, Key: u.Key, UpdateExpression: u.UpdateExpression, ConditionExpression: u.ConditionExpression,
+			ExpressionAttributeNames: u.ExpressionAttributeNames, ExpressionAttributeValues: u.ExpressionAttributeValues,
+			ReturnValuesOnConditionCheckFailure: withBlockingItem, ReturnConsumedCapacity: withCost,
+		})
 	}
+	return resultOf(swap, err)
 }
 
 // check needs no write: a consistent read of one item is serializable with every write.
@@ -43,31 +53,6 @@ func (s *store) check(ctx context.Context, swap *driver.Swap) ([]driver.Result, 
 	return driver.Results(1, driver.Applied), nil
 }
 
-func (s *store) insert(ctx context.Context, swap *driver.Swap) error {
-	out, err := send(ctx, s.home.PutItem, &dynamodb.PutItemInput{
-		TableName: &s.table, Item: itemOf(&swap.Row), ConditionExpression: new(ifNoRow),
-		ReturnValuesOnConditionCheckFailure: withBlockingItem, ReturnConsumedCapacity: withCost,
-	})
-	if err == nil {
-		reportCost(ctx, out.ConsumedCapacity)
-	}
-	return err
-}
-
-func (s *store) update(ctx context.Context, swap *driver.Swap) error {
-	u := updateOf(swap)
-	out, err := send(ctx, s.home.UpdateItem, &dynamodb.UpdateItemInput{
-		TableName: &s.table, Key: addressOf(swap.Row.Key).item(),
-		UpdateExpression: u.expression(), ConditionExpression: new(ifVersion),
-		ExpressionAttributeNames: u.names, ExpressionAttributeValues: u.values,
-		ReturnValuesOnConditionCheckFailure: withBlockingItem, ReturnConsumedCapacity: withCost,
-	})
-	if err == nil {
-		reportCost(ctx, out.ConsumedCapacity)
-	}
-	return err
-}
-
 // resultOf turns the error of a single write into its result.
 func resultOf(swap *driver.Swap, err error) ([]driver.Result, error) {
 	refusal, refused := errors.AsType[*types.ConditionalCheckFailedException](err)
@@ -77,8 +62,8 @@ func resultOf(swap *driver.Swap, err error) ([]driver.Result, error) {
 	case !refused:
 		return nil, err
 	}
-	// No item may mean no row, or a server that does not return it. Then the core reads.
-	// So it does if the item is another key's, as on a table that lacks the sort key.
+	// Without Current the core reads the row. That is needed if the refusal has no item, as not
+	// every server returns it, or if it has another key's, as on a table that lacks the sort key.
 	results := driver.Results(1, driver.Refused)
 	if row, err := rowOf(refusal.Item); err == nil && addressIn(refusal.Item) == addressOf(swap.Row.Key) {
 		results[0].Current = &row
@@ -86,62 +71,37 @@ func resultOf(swap *driver.Swap, err error) ([]driver.Result, error) {
 	return results, nil
 }
 
-// A change is the expression of a swap on an existing row, with its
-// placeholders and those of ifVersion. #name is an attribute, and :name its new value.
-type change struct {
-	sets, removes []string
-	names         map[string]string
-	values        item
-}
-
-// checkOf returns the change that changes nothing.
-func checkOf(swap *driver.Swap) *change {
-	return &change{names: map[string]string{"#" + attrVersion: attrVersion}, values: item{":expected": text(swap.Expect)}}
-}
-
-// updateOf leaves the row's origin as it is, which a PutItem could not.
-func updateOf(swap *driver.Swap) *change {
-	const storedTrail = "if_not_exists(#" + attrTrail + ", :none)"
-	c := checkOf(swap)
-	c.put(contentOf(&swap.Row)...)
+// updateOf returns a swap on an existing row. Unlike a put, an update keeps the row's origin,
+// and can extend a trail that the core has not read. #name is an attribute, and :name its new value.
+func (s *store) updateOf(swap *driver.Swap) *types.Update {
+	const storedTrail = "if_not_exists(" + attrTrail + ", :none)"
+	var sets, removes []string
+	names, values := map[string]string{}, item{":expected": text(swap.Expect)}
+	attributes := contentOf(&swap.Row)
 	switch trail := swap.Row.Trail; swap.Trail {
 	case driver.SetTrail:
-		c.put(listsOf(trail)...)
+		attributes = append(attributes, listsOf(trail)...)
 	case driver.AppendTrail:
-		c.values[":none"], c.values[":ids"] = idList(nil), idList(trail.Current)
-		c.set(attrTrail, "list_append("+storedTrail+", :ids)")
+		sets = append(sets, attrTrail+" = list_append("+storedTrail+", :ids)")
+		values[":none"], values[":ids"] = idList(nil), idList(trail.Current)
 	case driver.RotateTrail:
-		c.values[":none"] = idList(nil)
-		c.set(attrOldTrail, storedTrail)
-		c.put(attribute{attrTrail, idList(trail.Current)})
+		sets = append(sets, attrOldTrail+" = "+storedTrail, attrTrail+" = :ids")
+		values[":none"], values[":ids"] = idList(nil), idList(trail.Current)
 	}
-	return c
-}
-
-func (c *change) put(attributes ...attribute) {
 	for _, a := range attributes {
+		names["#"+a.name] = a.name
 		if a.value == nil {
-			c.removes = append(c.removes, c.placeholder(a.name))
+			removes = append(removes, "#"+a.name)
 			continue
 		}
-		c.values[":"+a.name] = a.value
-		c.set(a.name, ":"+a.name)
+		sets, values[":"+a.name] = append(sets, "#"+a.name+" = :"+a.name), a.value
 	}
-}
-
-func (c *change) set(name, operand string) {
-	c.sets = append(c.sets, c.placeholder(name)+" = "+operand)
-}
-
-func (c *change) placeholder(name string) string {
-	c.names["#"+name] = name
-	return "#" + name
-}
-
-func (c *change) expression() *string {
-	expression := "SET " + strings.Join(c.sets, ", ")
-	if len(c.removes) > 0 {
-		expression += " REMOVE " + strings.Join(c.removes, ", ")
+	expression := "SET " + strings.Join(sets, ", ")
+	if len(removes) > 0 {
+		expression += " REMOVE " + strings.Join(removes, ", ")
 	}
-	return &expression
+	return &types.Update{
+		TableName: &s.table, Key: addressOf(swap.Row.Key).item(), UpdateExpression: &expression, ConditionExpression: new(ifVersion),
+		ExpressionAttributeNames: names, ExpressionAttributeValues: values,
+	}
 }
