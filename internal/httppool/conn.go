@@ -7,6 +7,8 @@ import (
 	"net"
 	"sync"
 	"time"
+
+	"github.com/versa-store/versa/internal/stopwatch"
 )
 
 const dialTimeout = 10 * time.Second
@@ -14,7 +16,8 @@ const dialTimeout = 10 * time.Second
 // A conn is counted while it is open, and knows when it is due to retire.
 type conn struct {
 	net.Conn
-	retireAt time.Time // by the wall clock, which runs on while a process is frozen
+	age      stopwatch.Stopwatch
+	lifetime time.Duration
 	uncount  func()
 }
 
@@ -26,7 +29,7 @@ func (p *Pool) dial(ctx context.Context, network, address string) (net.Conn, err
 	p.open.Add(1)
 	// The default jitter must not swamp a short lifetime.
 	lifetime := p.policy.Lifetime + rand.N(min(p.policy.LifetimeJitter, p.policy.Lifetime))
-	return &conn{c, time.Now().Round(0).Add(lifetime), sync.OnceFunc(func() { p.open.Add(-1) })}, nil
+	return &conn{c, stopwatch.Start(), lifetime, sync.OnceFunc(func() { p.open.Add(-1) })}, nil
 }
 
 func (c *conn) Close() error {
@@ -40,7 +43,7 @@ func isRetired(c net.Conn) bool {
 	case *tls.Conn:
 		return isRetired(c.NetConn())
 	case *conn:
-		return time.Now().After(c.retireAt)
+		return c.age.Elapsed() > c.lifetime
 	}
 	return false
 }

@@ -132,16 +132,14 @@ func (p *Pool) roundTrip(req *http.Request) (*http.Response, error) {
 	return nil, err
 }
 
+// acquire waits for a place among the requests under way. net/http has such a queue
+// of its own, but neither limits the wait in it nor tells how long that was.
 func (p *Pool) acquire(ctx context.Context) error {
 	select {
 	case p.inUse <- struct{}{}:
 		return nil
 	default:
-		return p.wait(ctx)
 	}
-}
-
-func (p *Pool) wait(ctx context.Context) error {
 	p.waits.Add(1)
 	defer func(start time.Time) { p.waitTime.Add(int64(time.Since(start))) }(time.Now())
 	var timeout <-chan time.Time
