@@ -35,13 +35,13 @@ func SetETag(w http.ResponseWriter, v versa.Version) {
 // write are one step, a refusal never rests on a stale read, and a repeat under an
 // idempotency key is not checked again.
 func Check(r *http.Request, current versa.Version) error {
-	c, err := conditionsOf(r)
+	match, noneMatch, err := conditionsOf(r)
 	switch {
 	case err != nil:
 		return err
-	case !c.match.given && !c.noneMatch.wildcard:
+	case match == "" && noneMatch != "*":
 		return ErrPreconditionRequired
-	case c.match.excludes(current), c.noneMatch.includes(current):
+	case match.excludes(current), noneMatch.includes(current):
 		return ErrPreconditionFailed
 	}
 	return nil
@@ -51,12 +51,12 @@ func Check(r *http.Request, current versa.Version) error {
 // conditions leave no body to send, it answers, with 304, 412 or 400, and returns true.
 func NotModified(w http.ResponseWriter, r *http.Request, current versa.Version) bool {
 	SetETag(w, current)
-	switch c, err := conditionsOf(r); {
+	switch match, noneMatch, err := conditionsOf(r); {
 	case err != nil:
 		WriteError(w, r, err)
-	case c.match.excludes(current):
+	case match.excludes(current):
 		WriteError(w, r, ErrPreconditionFailed)
-	case c.noneMatch.includes(current):
+	case noneMatch.includes(current):
 		w.WriteHeader(http.StatusNotModified)
 	default:
 		return false
@@ -83,20 +83,15 @@ func field(r *http.Request, name string) (value string, given bool) {
 	return strings.TrimSpace(strings.Join(lines, ", ")), len(lines) > 0
 }
 
-type conditions struct{ match, noneMatch tagList }
-
-func conditionsOf(r *http.Request) (c conditions, err error) {
-	if c.match, err = tagsOf(r, "If-Match"); err == nil {
-		c.noneMatch, err = tagsOf(r, "If-None-Match")
+func conditionsOf(r *http.Request) (match, noneMatch tagList, err error) {
+	if match, err = tagsOf(r, "If-Match"); err == nil {
+		noneMatch, err = tagsOf(r, "If-None-Match")
 	}
-	return c, err
+	return match, noneMatch, err
 }
 
-// A tagList is the value of If-Match or If-None-Match.
-type tagList struct {
-	given, wildcard bool
-	tags            []string
-}
+// A tagList is the well-formed value of If-Match or If-None-Match. It is empty if the header is absent.
+type tagList string
 
 const entityTag = `(?:W/)?"[^\x00-\x20"\x7f]*"`
 
@@ -108,19 +103,19 @@ var (
 func tagsOf(r *http.Request, name string) (tagList, error) {
 	value, given := field(r, name)
 	if given && value != "*" && !listPattern.MatchString(value) {
-		return tagList{}, badRequest(name + " must be * or a list of ETags, each in its quotation marks")
+		return "", badRequest(name + " must be * or a list of ETags, each in its quotation marks")
 	}
-	return tagList{given, value == "*", tagPattern.FindAllString(value, -1)}, nil
+	return tagList(value), nil
 }
 
 // includes takes a tag that is no version of ours for one that does not match.
 func (l tagList) includes(current versa.Version) bool {
-	for _, tag := range l.tags {
+	for _, tag := range tagPattern.FindAllString(string(l), -1) {
 		if v, err := versa.ParseETag(tag); err == nil && v == current {
 			return true
 		}
 	}
-	return l.wildcard && current != ""
+	return l == "*" && current != ""
 }
 
-func (l tagList) excludes(current versa.Version) bool { return l.given && !l.includes(current) }
+func (l tagList) excludes(current versa.Version) bool { return l != "" && !l.includes(current) }

@@ -75,7 +75,7 @@ func classify(r *http.Request, err error) (status int, kind error) {
 		}
 		return s.status, s.kind
 	}
-	// An http.Client's Timeout replaces the error of its Transport, and so any doubt in it.
+	// An http.Client's Timeout replaces the error of its Transport, which may have been ErrOutcomeUnknown.
 	if e, ok := errors.AsType[*url.Error](err); ok && e.Timeout() && !isSafe(strings.ToUpper(e.Op)) {
 		return http.StatusGatewayTimeout, versa.ErrOutcomeUnknown
 	}
@@ -114,8 +114,8 @@ func detail(err error, status int, kind error) string {
 	if own, ok := errors.AsType[*refusal](err); ok {
 		return own.text
 	}
-	if dispute, ok := errors.AsType[*conflict.Error](err); ok {
-		return dispute.Error()
+	if unmerged, ok := errors.AsType[*conflict.Error](err); ok {
+		return unmerged.Error()
 	}
 	// A cause that wraps nothing is the core's own sentence about the input.
 	if e, ok := errors.AsType[*versa.Error](err); ok && errors.Is(e.Kind, versa.ErrInvalid) && e.Err != nil && errors.Unwrap(e.Err) == nil && e.Index < 0 {

@@ -18,21 +18,21 @@ import (
 // your own middleware. The cause of a 5xx goes to slog.Default, without the key.
 func Handler(repo versa.Repository, keyOf func(*http.Request) versa.Key) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		serve, ok := methods[r.Method]
-		if !ok {
+		var err error
+		switch r.Method {
+		case http.MethodGet, http.MethodHead:
+			err = serveGet(w, r, repo, keyOf(r))
+		case http.MethodPut, http.MethodDelete:
+			err = serveWrite(w, r, repo, keyOf(r))
+		default:
 			w.Header().Set("Allow", "GET, HEAD, PUT, DELETE")
 			writeProblem(w, http.StatusMethodNotAllowed, "")
-			return
 		}
-		if err := serve(w, r, repo, keyOf(r)); err != nil {
+		if err != nil {
 			logServerFault(r, err)
 			WriteError(w, r, err)
 		}
 	})
-}
-
-var methods = map[string]func(http.ResponseWriter, *http.Request, versa.Repository, versa.Key) error{
-	http.MethodGet: serveGet, http.MethodHead: serveGet, http.MethodPut: servePut, http.MethodDelete: serveDelete,
 }
 
 func serveGet(w http.ResponseWriter, r *http.Request, repo versa.Repository, key versa.Key) error {
@@ -47,43 +47,35 @@ func serveGet(w http.ResponseWriter, r *http.Request, repo versa.Repository, key
 	return nil
 }
 
-func servePut(w http.ResponseWriter, r *http.Request, repo versa.Repository, key versa.Key) error {
-	body, err := readJSON(w, r)
-	if err != nil {
-		return err
+// serveWrite serves a PUT or a DELETE.
+func serveWrite(w http.ResponseWriter, r *http.Request, repo versa.Repository, key versa.Key) (err error) {
+	var body []byte
+	deletes := r.Method == http.MethodDelete
+	if !deletes {
+		if body, err = readJSON(w, r); err != nil {
+			return err
+		}
 	}
 	rec, err := repo.Update(r.Context(), key, func(current versa.Record) ([]byte, error) {
-		return body, Check(r, current.Version)
+		if err := Check(r, current.Version); err != nil || !deletes {
+			return body, err
+		}
+		return nil, versa.DeleteRecord
 	}, WriteOptions(r)...)
-	if err != nil {
-		return err
-	}
-	if rec.Value == nil {
-		return versa.ErrKeyReused // by a DELETE, which to the repository is an Update too
-	}
 	status := http.StatusOK
-	if _, replaces := field(r, "If-Match"); !replaces {
+	switch {
+	case err != nil:
+		return err
+	case deletes != (rec.Value == nil):
+		return versa.ErrKeyReused // by the other method, which to the repository is an Update too
+	case deletes:
+		w.WriteHeader(http.StatusNoContent)
+		return nil
+	case len(r.Header.Values("If-Match")) == 0:
 		status = http.StatusCreated
 	}
 	SetETag(w, rec.Version)
 	writeBody(w, status, "application/json", rec.Value)
-	return nil
-}
-
-func serveDelete(w http.ResponseWriter, r *http.Request, repo versa.Repository, key versa.Key) error {
-	rec, err := repo.Update(r.Context(), key, func(current versa.Record) ([]byte, error) {
-		if err := Check(r, current.Version); err != nil {
-			return nil, err
-		}
-		return nil, versa.DeleteRecord
-	}, WriteOptions(r)...)
-	if err != nil {
-		return err
-	}
-	if rec.Value != nil {
-		return versa.ErrKeyReused // by a PUT
-	}
-	w.WriteHeader(http.StatusNoContent)
 	return nil
 }
 

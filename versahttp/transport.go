@@ -86,7 +86,10 @@ func (x *exchange) run() (*http.Response, error) {
 		resp, failure := x.attempt()
 		if failure == nil {
 			x.transport.budget.Succeeded()
-			return x.answer(resp)
+			if x.maybeApplied && isSilentOnEarlierAttempts(resp.StatusCode) {
+				return x.giveUp(resp, statusFailure(resp, retry.Permanent))
+			}
+			return resp, nil
 		}
 		err := x.backoff.Wait(failure, &x.transport.budget, func(wait time.Duration) error {
 			if !hasTime(x.req.Context(), wait) {
@@ -134,14 +137,6 @@ func (x *exchange) rewind() (err error) {
 		x.req.Body, err = x.req.GetBody()
 	}
 	return err
-}
-
-// answer returns a response that is not retried, unless it cannot tell whether an earlier attempt was applied.
-func (x *exchange) answer(resp *http.Response) (*http.Response, error) {
-	if x.maybeApplied && isSilentOnEarlierAttempts(resp.StatusCode) {
-		return x.giveUp(resp, statusFailure(resp, retry.Permanent))
-	}
-	return resp, nil
 }
 
 // giveUp never lets a last refusal hide that an earlier attempt may have been applied.

@@ -70,10 +70,10 @@ var errCut = errors.New("versatest: the connection was cut")
 // A writeFault stands in for the sending of one write.
 type writeFault func(conn *connection, send func() error) error
 
-// A connection is one call's way to the store.
+// A connection is the simulated network connection of one call.
 type connection struct {
-	down    bool
-	refused bool // its last write was
+	down    bool // every further request fails
+	refused bool // the store refused the call's last write
 }
 
 type connectionKey struct{}

@@ -34,7 +34,7 @@ type Repository struct {
 func New(t testing.TB, opts ...versa.Option) *Repository {
 	t.Helper()
 	r := &Repository{now: time.Now().UTC().Truncate(time.Second)}
-	// Unmerged, each write is a request of its own, and so a fault hits one call.
+	// Without merging, each write is a request of its own, and so a fault hits one call.
 	all := append([]versa.Option{versa.WithClock(r.Now), versa.WithMerging(false)}, opts...)
 	all = append(all, versa.WithInterceptor(versa.Interceptor{Call: r.interceptCall, Attempt: r.interceptAttempt}))
 	var err error
