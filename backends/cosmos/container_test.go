@@ -16,7 +16,7 @@ import (
 )
 
 // theirContainer makes a container as another program would.
-func theirContainer(t *testing.T, partitionPath string, docs ...string) (versa.Repository, *ownStore) {
+func theirContainer(t *testing.T, partitionPath string, docs ...string) (versa.Repository, *store) {
 	repo, s := openStore(t, scratchURL(t).String())
 	client := must(s.own.connect(&azcosmos.ClientOptions{ClientOptions: policy.ClientOptions{Transport: s.own.pool}}))
 	container := must(client.NewContainer(s.config.Database, s.config.Container))
@@ -46,7 +46,7 @@ func listAll(t *testing.T, repo versa.Repository, where ...versa.Filter) error {
 	return nil
 }
 
-func wantRefused(t *testing.T, repo versa.Repository, s *ownStore, check, cause string) {
+func wantRefused(t *testing.T, repo versa.Repository, s *store, check, cause string) {
 	t.Helper()
 	says(t, "List", listAll(t, repo), cause)
 	says(t, "List with a namespace and a filter", listAll(t, versa.Namespace(repo, "acme"), versa.Where("a", "=", 1)), cause)

@@ -60,7 +60,7 @@ type Config struct {
 // The client's PreferredRegions apply to every read. On an account where several
 // regions take writes, give it none.
 func New(ctx context.Context, client *azcosmos.Client, config Config, opts ...versa.Option) (versa.Repository, error) {
-	s, err := newStore(client, config, newBorrowedTransport())
+	s, err := newStore(client, config, nil)
 	if err != nil {
 		return nil, &versa.Error{Op: versa.OpOpen, Index: -1, Kind: versa.ErrInvalid, Err: err}
 	}
@@ -100,16 +100,17 @@ func openWith(config driver.Config, entra func() (azcore.TokenCredential, error)
 	if err != nil {
 		return nil, err
 	}
-	transport := newOwnTransport(pool, connect, strings.Split(config.Params["regions"], ","))
-	client, err := transport.newClient(transport.forward)
+	own := &ownTransport{pool: pool, connect: connect}
+	own.router = router{preferred: regionNames(config.Params["regions"]), readAccount: own.readAccount}
+	client, err := own.newClient(own.forward)
 	if err != nil {
 		return nil, err
 	}
-	s, err := newStore(client, Config{database, container}, transport)
+	s, err := newStore(client, Config{database, container}, own)
 	if err != nil {
 		return nil, err
 	}
-	return &ownStore{s, transport}, nil
+	return s, nil
 }
 
 func endpointOf(config driver.Config) (*url.URL, error) {

@@ -91,9 +91,9 @@ func (f credentialFunc) GetToken(ctx context.Context, _ policy.TokenRequestOptio
 func TestEntraID(t *testing.T) {
 	t.Setenv(keyVariable, "")
 	f, caFile := newTLSFake(t)
-	open := func(credential credentialFunc) *ownStore {
+	open := func(credential credentialFunc) *store {
 		config := driver.Config{URL: &url.URL{Host: f.Listener.Addr().String(), Path: "/db/c"}, Params: map[string]string{"ca_file": caFile}}
-		s := must(openWith(config, func() (azcore.TokenCredential, error) { return credential, nil })).(*ownStore)
+		s := must(openWith(config, func() (azcore.TokenCredential, error) { return credential, nil })).(*store)
 		t.Cleanup(func() { _ = s.Close() })
 		return s
 	}

@@ -51,7 +51,7 @@ func TestManagedIdentityFailures(t *testing.T) {
 		config := driver.Config{URL: &url.URL{Host: f.Listener.Addr().String(), Path: "/db/c"}, Params: map[string]string{"ca_file": caFile}}
 		own := must(openWith(config, service.credential))
 		client := must(azcosmos.NewClient(f.URL, must(service.credential()), &azcosmos.ClientOptions{ClientOptions: azcore.ClientOptions{Transport: f.Client()}}))
-		for name, s := range map[string]driver.Store{"own": own, "borrowed": must(newStore(client, Config{"db", "c"}, newBorrowedTransport()))} {
+		for name, s := range map[string]driver.Store{"own": own, "borrowed": must(newStore(client, Config{"db", "c"}, nil))} {
 			what, swaps := fmt.Sprint(status, " on a client that is ", name), inserts(testKey)
 			swaps[0].Row.Key.ID = rand.Text()
 			service.status.Store(status)

@@ -14,7 +14,20 @@ import (
 
 const recreate = `create another with "versa init", and move any records with "versa copy"`
 
+// Examine leaves out the account's settings over a caller's own client, for which the SDK does not show them.
 func (s *store) Examine(ctx context.Context) ([]driver.Finding, error) {
+	findings, err := s.examineContainer(ctx)
+	if err != nil || s.own == nil {
+		return findings, err
+	}
+	a, err := s.own.readAccount(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("reading the account's settings: %w", err)
+	}
+	return append(findings, examineConsistency(&a), examineRegions(&a, s.own.router.preferred)), nil
+}
+
+func (s *store) examineContainer(ctx context.Context) ([]driver.Finding, error) {
 	c, err := s.readContainer(ctx, false)
 	if err != nil {
 		return nil, err
@@ -31,19 +44,6 @@ func (s *store) Examine(ctx context.Context) ([]driver.Finding, error) {
 		return findings, err
 	}
 	return append(findings, examineTTL(c), examineIndexes(c), driver.Finding{Check: "documents", Detail: "all are Versa's"}), nil
-}
-
-// Examine adds the account's settings, which the SDK does not show for a caller's own client.
-func (s *ownStore) Examine(ctx context.Context) ([]driver.Finding, error) {
-	findings, err := s.store.Examine(ctx)
-	if err != nil {
-		return findings, err
-	}
-	a, err := s.own.readAccount(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("reading the account's settings: %w", err)
-	}
-	return append(findings, examineConsistency(&a), examineRegions(&a, s.own.router.preferred)), nil
 }
 
 func examinePartitionKey(c *azcosmos.ContainerProperties) driver.Finding {

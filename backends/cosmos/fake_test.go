@@ -47,13 +47,13 @@ func (f *fake) address() string {
 	return "cosmos://:" + fakeKey + "@" + f.Listener.Addr().String() + "/db/c?tls=false"
 }
 
-func (f *fake) open(t *testing.T, opts ...versa.Option) (versa.Repository, *ownStore) {
+func (f *fake) open(t *testing.T, opts ...versa.Option) (versa.Repository, *store) {
 	return openStore(t, f.address(), opts...)
 }
 
 func (f *fake) borrowed(options *azcosmos.ClientOptions) *store {
 	client := must(azcosmos.NewClientWithKey(f.URL, must(azcosmos.NewKeyCredential(fakeKey)), options))
-	return must(newStore(client, Config{"db", "c"}, newBorrowedTransport()))
+	return must(newStore(client, Config{"db", "c"}, nil))
 }
 
 func (f *fake) change(change func()) {

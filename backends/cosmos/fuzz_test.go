@@ -26,7 +26,7 @@ func FuzzAURLNamesItsContainer(f *testing.F) {
 			return
 		}
 		defer s.Close()
-		got := s.(*ownStore).config
+		got := s.(*store).config
 		equal(t, "path", got.Database+"/"+got.Container, strings.Trim(u.Path, "/"))
 		// The SDK pastes the names into JSON.
 		for _, name := range []string{got.Database, got.Container} {

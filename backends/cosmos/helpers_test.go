@@ -49,9 +49,9 @@ func is(t *testing.T, err, want error) {
 }
 
 // openStore returns a repository and the store beneath it.
-func openStore(t *testing.T, address string, opts ...versa.Option) (repo versa.Repository, s *ownStore) {
+func openStore(t *testing.T, address string, opts ...versa.Option) (repo versa.Repository, s *store) {
 	t.Helper()
-	keep := versa.WithStoreWrapper(func(inner driver.Store) driver.Store { s = inner.(*ownStore); return inner })
+	keep := versa.WithStoreWrapper(func(inner driver.Store) driver.Store { s = inner.(*store); return inner })
 	repo, err := versa.Open(t.Context(), address, append(opts, keep)...)
 	if err != nil {
 		t.Fatal(err)

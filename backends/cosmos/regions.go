@@ -41,13 +41,9 @@ func (r region) host() string {
 // regionName makes "West Europe" and "westeurope" alike.
 func regionName(name string) string { return strings.ToLower(strings.Join(strings.Fields(name), "")) }
 
-func regionNames(given []string) (names []string) {
-	for _, name := range given {
-		if name = regionName(name); name != "" {
-			names = append(names, name)
-		}
-	}
-	return names
+// regionNames splits a list at its commas.
+func regionNames(list string) []string {
+	return strings.Fields(strings.ReplaceAll(regionName(list), ",", " "))
 }
 
 func (a *account) readHost(name string) string {

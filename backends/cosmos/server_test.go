@@ -31,14 +31,14 @@ func scratchURL(t *testing.T) *url.URL {
 	return u
 }
 
-func scratch(t *testing.T) (address string, repo versa.Repository, s *ownStore) {
+func scratch(t *testing.T) (address string, repo versa.Repository, s *store) {
 	address = scratchURL(t).String()
 	repo, s = openStore(t, address, versa.WithCreate())
 	t.Cleanup(func() { is(t, s.DropTable(context.Background()), nil) })
 	return address, repo, s
 }
 
-func stored(t *testing.T, s *ownStore, key versa.Key) (d document) {
+func stored(t *testing.T, s *store, key versa.Key) (d document) {
 	k := storedKey(key)
 	is(t, json.Unmarshal(must(s.getFromPrimary(t.Context(), partitionOf(k), idOf(k))).body, &d), nil)
 	return d

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"strconv"
+	"sync"
 	"time"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
@@ -26,18 +27,22 @@ const (
 	rememberedRows = 1 << 14
 )
 
-// A store is one container, reached through the caller's own client unless an [ownStore] wraps it.
+// A store is one container.
 type store struct {
 	config    Config
 	client    *azcosmos.Client
 	container *azcosmos.ContainerClient
-	transport transport
+	own       *ownTransport // nil over a caller's own client
 	session   session
 	seen      *lru.Cache[driver.Key, state]
 	presence  presence
+
+	// regionsLoaded is closed once a caller's own client has asked for the account's regions.
+	regionsLoaded chan struct{}
+	loadRegions   sync.Once
 }
 
-func newStore(client *azcosmos.Client, config Config, transport transport) (*store, error) {
+func newStore(client *azcosmos.Client, config Config, own *ownTransport) (*store, error) {
 	if client == nil {
 		return nil, errors.New("the client is nil")
 	}
@@ -49,7 +54,10 @@ func newStore(client *azcosmos.Client, config Config, transport transport) (*sto
 		return nil, err
 	}
 	seen, err := lru.New[driver.Key, state](rememberedRows)
-	return &store{config: config, client: client, container: container, transport: transport, seen: seen, presence: presence{asking: semaphore.NewWeighted(1)}}, err
+	return &store{
+		config: config, client: client, container: container, own: own, seen: seen,
+		presence: presence{asking: semaphore.NewWeighted(1)}, regionsLoaded: make(chan struct{}),
+	}, err
 }
 
 func (s *store) Limits() driver.Limits {
@@ -57,7 +65,7 @@ func (s *store) Limits() driver.Limits {
 		System:      "azure.cosmosdb",
 		Table:       s.config.Container,
 		ValueBytes:  maxValueBytes,
-		Borrowed:    true,
+		Borrowed:    s.own == nil,
 		Metered:     true,
 		ReadsMayLag: true,
 		// Throttling is routine and says how long to wait. The service gives a query or a batch five seconds.
@@ -71,35 +79,23 @@ func (s *store) Limits() driver.Limits {
 	}
 }
 
-func (s *store) Close() error { return nil }
-
-// An ownStore is a store that made its client, and so has connections to look after.
-type ownStore struct {
-	*store
-	own *ownTransport
+// PoolStats is empty over a caller's own client.
+func (s *store) PoolStats() driver.PoolStats {
+	if s.own == nil {
+		return driver.PoolStats{}
+	}
+	return s.own.pool.PoolStats()
 }
 
-func (s *ownStore) Limits() driver.Limits {
-	limits := s.store.Limits()
-	limits.Borrowed = false
-	return limits
-}
-
-func (s *ownStore) PoolStats() driver.PoolStats { return s.own.pool.PoolStats() }
-
-func (s *ownStore) Close() error {
-	s.own.pool.Close()
+func (s *store) Close() error {
+	if s.own != nil {
+		s.own.pool.Close()
+	}
 	return nil
 }
 
 // A request is one call of the SDK.
 type request func(context.Context) (*http.Response, error)
-
-// A transport sends requests to the account, and works around the SDK's retries and its disregard of deadlines.
-type transport interface {
-	// send returns when ctx ends, at the latest. With nearest, any region will do.
-	send(ctx context.Context, to *azcosmos.ContainerClient, nearest bool, r request) (*http.Response, error)
-}
 
 // A reply is the service's answer, whatever its status.
 type reply struct {
@@ -123,7 +119,11 @@ func (s *store) send(ctx context.Context, nearest bool, r request) (*reply, erro
 // exchange makes one request. Its error means that no reply came.
 func (s *store) exchange(ctx context.Context, nearest bool, r request) (*reply, error) {
 	ctx = policy.WithRetryOptions(deadline.WithoutCause(ctx), policy.RetryOptions{MaxRetries: -1})
-	resp, err := s.transport.send(ctx, s.container, nearest, r) //nolint:bodyclose // The SDK has closed it.
+	roundTrip := s.sendBorrowed
+	if s.own != nil {
+		roundTrip = s.own.send
+	}
+	resp, err := roundTrip(ctx, nearest, r) //nolint:bodyclose // The SDK has closed it.
 	if refusal, ok := errors.AsType[*azcore.ResponseError](err); ok && refusal.RawResponse != nil {
 		resp = refusal.RawResponse
 	} else if err != nil {

@@ -14,6 +14,48 @@ import (
 	"github.com/versa-store/versa/retry"
 )
 
+// sendBorrowed sends a request through a caller's own client, to which no policy can be added.
+// The SDK sometimes ignores a deadline, so it runs in goroutines that the caller need not wait for.
+func (s *store) sendBorrowed(ctx context.Context, _ bool, r request) (*http.Response, error) {
+	s.loadRegions.Do(func() { go s.requestRegions(ctx) })
+	select {
+	case <-s.regionsLoaded:
+	case <-ctx.Done():
+		return nil, retry.Mark(ctx.Err(), retry.NotApplied)
+	}
+	var resp *http.Response
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		carrier := new(http.Request).WithContext(policy.WithHTTPHeader(ctx, oneWriteRegion))
+		resp, err = httppool.Send(r, carrier) //nolint:bodyclose // The SDK has closed it.
+		done <- err
+	}()
+	select {
+	case err := <-done:
+		return resp, err
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+// oneWriteRegion overrides a header by which the SDK allows writes in any region, where
+// a write in another region may undo them. With it false, only the first write region accepts writes.
+var oneWriteRegion = http.Header{"x-ms-cosmos-allow-tentative-writes": {"false"}}
+
+// Do lets [httppool.Send] watch the SDK's connections, through the carrier's context.
+func (r request) Do(carrier *http.Request) (*http.Response, error) { return r(carrier.Context()) }
+
+// requestRegions triggers the SDK's first request, for the account's regions. That request ignores
+// cancellation, so a cancelled context sends it and nothing else. Its error is dropped, because
+// the SDK reduces it to text, and the next request gets the same error with its type.
+func (s *store) requestRegions(ctx context.Context) {
+	defer close(s.regionsLoaded)
+	ctx, cancel := context.WithCancel(ctx)
+	cancel()
+	_, _ = s.container.Read(ctx, nil)
+}
+
 // An ownTransport sends the requests of a client that this package made.
 //
 // The SDK does two things that no option turns off. It asks for the account's
@@ -24,12 +66,6 @@ type ownTransport struct {
 	pool    *httppool.Pool
 	connect connector
 	router  router
-}
-
-func newOwnTransport(pool *httppool.Pool, connect connector, regions []string) *ownTransport {
-	t := &ownTransport{pool: pool, connect: connect}
-	t.router = router{preferred: regionNames(regions), readAccount: t.readAccount}
-	return t
 }
 
 type policyFunc func(*policy.Request) (*http.Response, error)
@@ -57,7 +93,7 @@ type requestStateKey struct{}
 
 var errHiddenFromSDK = errors.New("the request failed")
 
-func (t *ownTransport) send(ctx context.Context, _ *azcosmos.ContainerClient, nearest bool, r request) (*http.Response, error) {
+func (t *ownTransport) send(ctx context.Context, nearest bool, r request) (*http.Response, error) {
 	state := &requestState{host: t.router.hostFor(ctx, nearest), done: ctx.Done()}
 	resp, err := r(context.WithValue(ctx, requestStateKey{}, state))
 	switch {
