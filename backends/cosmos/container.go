@@ -42,9 +42,9 @@ func (p *presence) isRecent() bool {
 }
 
 // confirmMiss makes sure that a plain 404 is about the document.
-func (s *store) confirmMiss(ctx context.Context, notFound *reply, nearest bool) error {
+func (s *store) confirmMiss(ctx context.Context, notFound reply, nearest bool) error {
 	// The gateway's message often names what it missed, but its text is no contract.
-	if bytes.Contains(notFound.body, []byte("ResourceType: Collection")) {
+	if bytes.Contains(notFound.Body, []byte("ResourceType: Collection")) {
 		s.presence.forget()
 	}
 	err := s.confirmContainer(ctx, nearest)

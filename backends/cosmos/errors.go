@@ -71,8 +71,11 @@ type quietError struct {
 func (e *quietError) Error() string { return e.text }
 func (e *quietError) Unwrap() error { return e.cause }
 
-// failure returns the error that a reply's status stands for.
-func (s *store) failure(r *reply) error {
+// failure returns the error that a reply's status stands for, or nil for a success.
+func (s *store) failure(r reply) error {
+	if r.succeeded() {
+		return nil
+	}
 	text := fmt.Sprintf("Cosmos answered %d/%d", r.Code, r.Sub)
 	if activity := r.header.Get("x-ms-activity-id"); activity != "" {
 		text += fmt.Sprintf(" to activity %.40s", activity)

@@ -46,16 +46,15 @@ func (q *query) text() string {
 // nextPage returns a page, perhaps empty, and sets the continuation, which is empty after the last.
 func (s *store) nextPage(ctx context.Context, q *query) ([]item, error) {
 	known, level := s.consistency(q.eventual)
-	r, err := s.send(ctx, q.eventual, q.request(s.container, known, level))
+	r := s.send(ctx, q.eventual, q.request(s.container, known, level))
 	switch {
-	case err != nil:
-		return nil, err
 	case known.missedBy(r):
-		return nil, s.awaitReplica(ctx, q)
+		// The core will retry. The primary's token corrects ours, in case that is of a container since recreated.
+		return nil, cmp.Or(s.pingPrimary(ctx, q.partition), retry.Mark(errReplicaBehind, retry.NotApplied))
 	case r.Code == http.StatusBadRequest && q.continuation != "":
 		return nil, retry.Mark(driver.ErrBadToken, retry.Permanent)
-	case !r.succeeded():
-		return nil, s.failure(r)
+	case r.err != nil:
+		return nil, r.err
 	}
 	q.continuation = r.header.Get("x-ms-continuation")
 	items, err := s.itemsIn(r)
@@ -84,19 +83,10 @@ func (q *query) request(container *azcosmos.ContainerClient, known snapshot, lev
 	}
 }
 
-// awaitReplica returns an error that makes the core retry a query. It first asks the primary
-// replica for its session token, in case ours belongs to a container that has since been recreated.
-func (s *store) awaitReplica(ctx context.Context, q *query) error {
-	if err := s.pingPrimary(ctx, q.partition); err != nil {
-		return err
-	}
-	return retry.Mark(errReplicaBehind, retry.NotApplied)
-}
-
 // itemsIn reads a page as it came. The SDK's own items have been encoded again, and may be six times as long.
-func (s *store) itemsIn(r *reply) (items []item, err error) {
+func (s *store) itemsIn(r reply) (items []item, err error) {
 	var page struct{ Documents []json.RawMessage }
-	if err := json.Unmarshal(r.body, &page); err != nil {
+	if err := json.Unmarshal(r.Body, &page); err != nil {
 		return nil, fmt.Errorf("reading a page of a query: %w", err)
 	}
 	items = make([]item, len(page.Documents))

@@ -106,14 +106,11 @@ func (s *store) consistency(eventual bool) (snapshot, *azcosmos.ConsistencyLevel
 // readItem is a point read. Unless eventual, it shows at least what this store has seen.
 func (s *store) readItem(ctx context.Context, key driver.Key, eventual bool) (item, error) {
 	known, level := s.consistency(eventual)
-	r, err := s.send(ctx, eventual, func(ctx context.Context) (*http.Response, error) {
+	r := s.send(ctx, eventual, func(ctx context.Context) (*http.Response, error) {
 		resp, err := s.container.ReadItem(ctx, partitionKeyOf(key), idOf(key), &azcosmos.ItemOptions{SessionToken: known.header(), ConsistencyLevel: level})
 		return resp.RawResponse, err
 	})
-	switch {
-	case err != nil:
-		return item{}, err
-	case known.missedBy(r):
+	if known.missedBy(r) {
 		return s.readPrimary(ctx, key)
 	}
 	return s.itemIn(ctx, key, r, eventual)
@@ -121,45 +118,37 @@ func (s *store) readItem(ctx context.Context, key driver.Key, eventual bool) (it
 
 // readPrimary returns the latest state of a key, at any consistency level.
 func (s *store) readPrimary(ctx context.Context, key driver.Key) (item, error) {
-	r, err := s.getFromPrimary(ctx, partitionOf(key), idOf(key))
-	if err != nil {
-		return item{}, err
-	}
-	return s.itemIn(ctx, key, r, false)
+	return s.itemIn(ctx, key, s.getFromPrimary(ctx, partitionOf(key), idOf(key)), false)
 }
 
 // pingPrimary has the primary replica of a partition, or of any, look for a document that no key names.
 func (s *store) pingPrimary(ctx context.Context, partition string) error {
-	const nobody = "ping"
-	r, err := s.getFromPrimary(ctx, cmp.Or(partition, nobody), nobody)
-	if err == nil && !r.absent() && !r.succeeded() {
-		return s.failure(r)
+	const unused = "ping"
+	if r := s.getFromPrimary(ctx, cmp.Or(partition, unused), unused); !r.absent() {
+		return r.err
 	}
-	return err
+	return nil
 }
 
 // getFromPrimary sends a batch, since that runs on the primary even if it only reads.
-func (s *store) getFromPrimary(ctx context.Context, partition, id string) (*reply, error) {
+func (s *store) getFromPrimary(ctx context.Context, partition, id string) reply {
 	known := s.session.snapshot()
 	batch := s.container.NewTransactionalBatch(azcosmos.NewPartitionKeyString(partition))
 	batch.ReadItem(id, nil)
-	replies, err := s.execute(ctx, batch, 1)
-	if err != nil {
-		return nil, err
-	}
-	s.session.rewind(known, replies[0].header.Get(sessionHeader))
-	return replies[0], nil
+	r := s.sendBatch(ctx, batch, 1)[0]
+	s.session.rewind(known, r.header.Get(sessionHeader))
+	return r
 }
 
 // itemIn returns what the reply to a read of key says of it.
-func (s *store) itemIn(ctx context.Context, key driver.Key, r *reply, eventual bool) (item, error) {
+func (s *store) itemIn(ctx context.Context, key driver.Key, r reply, eventual bool) (item, error) {
 	if r.absent() {
 		return item{}, s.confirmMiss(ctx, r, eventual)
 	}
-	if !r.succeeded() {
-		return item{}, s.failure(r)
+	if r.err != nil {
+		return item{}, r.err
 	}
-	found, err := decodeItem(r.body)
+	found, err := decodeItem(r.Body)
 	if err == nil && found.row.Key != key {
 		err = foreign(errors.New("its pk or sort member does not match its address"))
 	}

@@ -2,6 +2,7 @@ package cosmos
 
 import (
 	"bytes"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -18,6 +19,11 @@ import (
 const (
 	noTTL   = -1
 	forever = 1 << 40 // seconds since 1970, beyond any expiry
+
+	// maxBatchBytes is the service's 2 MB, however it counts them.
+	maxBatchBytes = 2_000_000
+	// operationBytes bounds what a batch adds around a document, and a whole check.
+	operationBytes = 512
 )
 
 // A document is a row as Cosmos stores it. Instants in microseconds are strings, since a double cannot hold them all.
@@ -99,6 +105,44 @@ func (d *document) encode() ([]byte, error) {
 	encoder.SetEscapeHTML(false)
 	err := encoder.Encode(d)
 	return b.Bytes(), retry.Mark(err, retry.Permanent)
+}
+
+// encodeBatch encodes documents, of which any may be nil, to fit one request. If
+// need be, it turns those values to base64 that take less room so.
+func encodeBatch(docs []*document) ([][]byte, error) {
+	bodies, size, err := encodeAll(docs)
+	if err != nil || size <= maxBatchBytes {
+		return bodies, err
+	}
+	for _, d := range docs {
+		if d != nil && sizeInBatch(d.Data) > base64.StdEncoding.EncodedLen(len(d.Data)) {
+			d.makeOpaque()
+		}
+	}
+	bodies, _, err = encodeAll(docs)
+	return bodies, err
+}
+
+func encodeAll(docs []*document) (bodies [][]byte, size int, err error) {
+	bodies = make([][]byte, len(docs))
+	for i, d := range docs {
+		if d != nil {
+			if bodies[i], err = d.encode(); err != nil {
+				return nil, 0, err
+			}
+		}
+		size += operationBytes + sizeInBatch(bodies[i])
+	}
+	return bodies, size, nil
+}
+
+// sizeInBatch counts the six bytes that the SDK writes for each of five characters.
+func sizeInBatch(text []byte) int {
+	size := len(text)
+	for _, escaped := range []string{"<", ">", "&", "\u2028", "\u2029"} {
+		size += (6 - len(escaped)) * bytes.Count(text, []byte(escaped))
+	}
+	return size
 }
 
 // A state is all that a swap needs to know of the row that it replaces. The zero state is "no row".

@@ -87,24 +87,22 @@ func (s *store) checkExisting(ctx context.Context, c *azcosmos.ContainerProperti
 }
 
 func (s *store) readContainer(ctx context.Context, nearest bool) (*azcosmos.ContainerProperties, error) {
-	r, err := s.exchange(ctx, nearest, func(ctx context.Context) (*http.Response, error) {
+	r := s.exchange(ctx, nearest, func(ctx context.Context) (*http.Response, error) {
 		resp, err := s.container.Read(ctx, nil)
 		return resp.RawResponse, err
 	})
-	if err != nil {
-		return nil, err
-	}
-	if !r.succeeded() {
-		return nil, s.failure(r)
+	if r.err != nil {
+		return nil, r.err
 	}
 	c := new(azcosmos.ContainerProperties)
-	if err = json.Unmarshal(r.body, c); err == nil && hasOurPartitionPath(c) {
+	err := json.Unmarshal(r.Body, c)
+	if err == nil && hasOurPartitionPath(c) {
 		s.presence.confirm()
 	}
 	return c, err
 }
 
-// createContainer asks for the database only if that is missing.
+// createContainer asks for the database only if that is missing. Another process may create either first.
 func (s *store) createContainer(ctx context.Context) error {
 	database, err := s.client.NewDatabase(s.config.Database)
 	if err != nil {
@@ -114,19 +112,20 @@ func (s *store) createContainer(ctx context.Context) error {
 		resp, err := database.CreateContainer(ctx, s.definition(), nil)
 		return resp.RawResponse, err
 	}
-	if err = s.manage(ctx, http.StatusConflict, create); errors.Is(err, driver.ErrNoTable) {
-		if err = s.createDatabase(ctx); err == nil {
-			err = s.manage(ctx, http.StatusConflict, create)
+	r := s.exchange(ctx, false, create)
+	if errors.Is(r.err, driver.ErrNoTable) {
+		r = s.exchange(ctx, false, func(ctx context.Context) (*http.Response, error) {
+			resp, err := s.client.CreateDatabase(ctx, azcosmos.DatabaseProperties{ID: s.config.Database}, nil)
+			return resp.RawResponse, err
+		})
+		if r.err == nil || r.Code == http.StatusConflict {
+			r = s.exchange(ctx, false, create)
 		}
 	}
-	return err
-}
-
-func (s *store) createDatabase(ctx context.Context) error {
-	return s.manage(ctx, http.StatusConflict, func(ctx context.Context) (*http.Response, error) {
-		resp, err := s.client.CreateDatabase(ctx, azcosmos.DatabaseProperties{ID: s.config.Database}, nil)
-		return resp.RawResponse, err
-	})
+	if r.Code == http.StatusConflict {
+		return nil
+	}
+	return r.err
 }
 
 // DropTable refuses a container that is not all Versa's. It leaves the database, which may hold others.
@@ -138,10 +137,10 @@ func (s *store) DropTable(ctx context.Context) error {
 		err = s.checkEveryDocument(ctx)
 	}
 	if err == nil {
-		err = s.manage(ctx, 0, func(ctx context.Context) (*http.Response, error) {
+		err = s.exchange(ctx, false, func(ctx context.Context) (*http.Response, error) {
 			resp, err := s.container.Delete(ctx, nil)
 			return resp.RawResponse, err
-		})
+		}).err
 	}
 	if errors.Is(err, driver.ErrNoTable) {
 		return nil
@@ -154,13 +153,4 @@ func (s *store) forget() {
 	s.presence.forget()
 	s.session.clear()
 	s.seen.Purge()
-}
-
-// manage creates or deletes a container or a database. The status asGood, if any, counts as a success.
-func (s *store) manage(ctx context.Context, asGood int, r request) error {
-	answer, err := s.exchange(ctx, false, r)
-	if err == nil && !answer.succeeded() && answer.Code != asGood {
-		return s.failure(answer)
-	}
-	return err
 }

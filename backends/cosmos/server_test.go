@@ -40,7 +40,7 @@ func scratch(t *testing.T) (address string, repo versa.Repository, s *store) {
 
 func stored(t *testing.T, s *store, key versa.Key) (d document) {
 	k := storedKey(key)
-	is(t, json.Unmarshal(must(s.getFromPrimary(t.Context(), partitionOf(k), idOf(k))).body, &d), nil)
+	is(t, json.Unmarshal(s.getFromPrimary(t.Context(), partitionOf(k), idOf(k)).Body, &d), nil)
 	return d
 }
 

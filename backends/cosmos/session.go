@@ -112,7 +112,7 @@ func (s snapshot) header() *string {
 
 // missedBy reports whether a reply came from a replica that is behind s. Below
 // Session consistency such a replica does not refuse, but its own token tells.
-func (s snapshot) missedBy(r *reply) bool {
+func (s snapshot) missedBy(r reply) bool {
 	return r.replicaBehind() || slices.ContainsFunc(parseRangeTokens(r.header.Get(sessionHeader)), func(m rangeToken) bool {
 		return slices.ContainsFunc(s, m.before)
 	})

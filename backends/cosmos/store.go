@@ -1,8 +1,11 @@
 package cosmos
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"net/http"
 	"strconv"
 	"sync"
@@ -97,41 +100,65 @@ func (s *store) Close() error {
 // A request is one call of the SDK.
 type request func(context.Context) (*http.Response, error)
 
-// A reply is the service's answer, whatever its status.
+// A reply is the outcome of a request, or of one operation of a batch. If no answer came, it has only an err.
 type reply struct {
 	status
+	ETag   azcore.ETag     `json:"eTag"`
+	Body   json.RawMessage `json:"resourceBody"`
 	header http.Header
-	etag   azcore.ETag
-	body   []byte
 	cause  error // the SDK's own error for the status, if it made one
+	err    error // marked with a retry class; nil only after a success
 }
 
 // send makes one request about documents, and records the reply's session token.
 // It ignores the token of a plain 404, since that may mean that the container is missing.
-func (s *store) send(ctx context.Context, nearest bool, r request) (*reply, error) {
-	answer, err := s.exchange(ctx, nearest, r)
-	if answer != nil && !answer.absent() {
-		s.session.advance(answer.header.Get(sessionHeader))
+func (s *store) send(ctx context.Context, nearest bool, req request) reply {
+	r := s.exchange(ctx, nearest, req)
+	if !r.absent() {
+		s.session.advance(r.header.Get(sessionHeader))
 	}
-	return answer, err
+	return r
 }
 
-// exchange makes one request. Its error means that no reply came.
-func (s *store) exchange(ctx context.Context, nearest bool, r request) (*reply, error) {
+// exchange makes one request, and returns when ctx ends at the latest. With nearest, any region will do.
+func (s *store) exchange(ctx context.Context, nearest bool, req request) reply {
 	ctx = policy.WithRetryOptions(deadline.WithoutCause(ctx), policy.RetryOptions{MaxRetries: -1})
 	roundTrip := s.sendBorrowed
 	if s.own != nil {
 		roundTrip = s.own.send
 	}
-	resp, err := roundTrip(ctx, nearest, r) //nolint:bodyclose // The SDK has closed it.
+	resp, err := roundTrip(ctx, nearest, req) //nolint:bodyclose // The SDK has closed it.
 	if refusal, ok := errors.AsType[*azcore.ResponseError](err); ok && refusal.RawResponse != nil {
 		resp = refusal.RawResponse
 	} else if err != nil {
-		return nil, classifyNoReply(err)
+		return reply{err: classifyNoReply(err)}
 	}
 	if units, err := strconv.ParseFloat(resp.Header.Get("x-ms-request-charge"), 64); err == nil {
 		driver.ReportCost(ctx, units)
 	}
-	body, bodyErr := runtime.Payload(resp)
-	return &reply{statusOf(resp), resp.Header, azcore.ETag(resp.Header.Get("ETag")), body, err}, bodyErr
+	r := reply{status: statusOf(resp), ETag: azcore.ETag(resp.Header.Get("ETag")), header: resp.Header, cause: err}
+	if r.Body, err = runtime.Payload(resp); err != nil {
+		return reply{err: err}
+	}
+	r.err = s.failure(r)
+	return r
+}
+
+// sendBatch returns a reply for each of a batch's n operations. If one of them failed, the others
+// have the status 424. If the request failed as a whole, there is a single reply, with only an err.
+func (s *store) sendBatch(ctx context.Context, batch azcosmos.TransactionalBatch, n int) (replies []reply) {
+	whole := s.send(ctx, false, func(ctx context.Context) (*http.Response, error) {
+		resp, err := s.container.ExecuteTransactionalBatch(ctx, batch, &azcosmos.TransactionalBatchOptions{})
+		return resp.RawResponse, err
+	})
+	// The SDK's own results leave out the substatus and the time to wait.
+	if err := json.Unmarshal(whole.Body, &replies); err != nil || len(replies) != n {
+		return []reply{{err: cmp.Or(whole.err, fmt.Errorf("the reply to a batch of %d operations has %d results", n, len(replies)))}}
+	}
+	for i := range replies {
+		r := &replies[i]
+		r.header, r.cause, r.RetryAfterMS = whole.header, whole.cause, max(r.RetryAfterMS, whole.RetryAfterMS)
+		r.err = s.failure(*r)
+	}
+	return replies
 }

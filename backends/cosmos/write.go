@@ -90,23 +90,20 @@ func (w *write) askPrimary(ctx context.Context, i int) ([]driver.Result, error) 
 // attempt sends the swaps once. With neither results nor an error, only an ETag was stale.
 func (w *write) attempt(ctx context.Context) ([]driver.Result, error) {
 	docs := w.documents(time.Now())
-	replies, err := w.submit(ctx, docs)
-	if err != nil {
-		return nil, err
-	}
-	cause := slices.IndexFunc(replies, func(r *reply) bool { return !r.succeeded() && r.Code != http.StatusFailedDependency })
+	replies := w.submit(ctx, docs)
+	cause := slices.IndexFunc(replies, func(r reply) bool { return r.err != nil && r.Code != http.StatusFailedDependency })
 	switch {
-	case !slices.ContainsFunc(replies, func(r *reply) bool { return !r.succeeded() }):
+	case !slices.ContainsFunc(replies, func(r reply) bool { return r.err != nil }):
 		w.presence.confirm()
 		w.remember(docs, replies)
 		return driver.Results(len(w.swaps), driver.Applied), nil
-	case slices.ContainsFunc(replies, (*reply).succeeded):
+	case slices.ContainsFunc(replies, reply.succeeded):
 		// Settling would find the part that was written, and take it for the whole.
 		return nil, retry.Mark(fmt.Errorf("%w: %w", versa.ErrOutcomeUnknown, errPartlyApplied), retry.Permanent)
 	case cause < 0:
 		return nil, errors.New("a batch failed, and the reply names no cause")
 	case !replies[cause].refused():
-		return nil, w.failure(replies[cause])
+		return nil, replies[cause].err
 	}
 	return w.explainRefusal(ctx, cause)
 }
@@ -141,51 +138,29 @@ func (w *write) documents(now time.Time) []*document {
 	return docs
 }
 
-func (w *write) remember(docs []*document, replies []*reply) {
+func (w *write) remember(docs []*document, replies []reply) {
 	for i, d := range docs {
 		written := w.bases[i]
 		if d != nil {
 			written = d.state()
 		}
 		// An empty If-Match would be no condition at all.
-		if written.etag = replies[i].etag; written.etag != "" {
+		if written.etag = replies[i].ETag; written.etag != "" {
 			w.seen.Add(w.swaps[i].Row.Key, written)
 		}
 	}
 }
 
-func (w *write) submit(ctx context.Context, docs []*document) ([]*reply, error) {
+// submit sends a lone document by itself, and anything else as a batch.
+func (w *write) submit(ctx context.Context, docs []*document) []reply {
 	if len(docs) == 1 && docs[0] != nil {
-		r, err := w.submitOne(ctx, docs[0])
-		return []*reply{r}, err
+		return []reply{w.submitOne(ctx, docs[0])}
 	}
-	batch, err := w.batch(docs)
-	if err != nil {
-		return nil, err
-	}
-	return w.execute(ctx, batch, len(docs))
-}
-
-// submitOne never upserts, since an upsert ignores its If-Match where there is no row.
-func (w *write) submitOne(ctx context.Context, d *document) (*reply, error) {
-	body, err := d.encode()
-	if err != nil {
-		return nil, err
-	}
-	partition, etag := azcosmos.NewPartitionKeyString(d.Partition), w.bases[0].etag
-	return w.send(ctx, false, func(ctx context.Context) (*http.Response, error) {
-		if etag == "" {
-			resp, err := w.container.CreateItem(ctx, partition, body, &azcosmos.ItemOptions{})
-			return resp.RawResponse, err
-		}
-		resp, err := w.container.ReplaceItem(ctx, partition, d.ID, body, &azcosmos.ItemOptions{IfMatchEtag: &etag})
-		return resp.RawResponse, err
-	})
-}
-
-func (w *write) batch(docs []*document) (azcosmos.TransactionalBatch, error) {
-	batch := w.container.NewTransactionalBatch(partitionKeyOf(w.swaps[0].Row.Key))
 	bodies, err := encodeBatch(docs)
+	if err != nil {
+		return []reply{{err: err}}
+	}
+	batch := w.container.NewTransactionalBatch(partitionKeyOf(w.swaps[0].Row.Key))
 	for i, body := range bodies {
 		id, base := idOf(w.swaps[i].Row.Key), w.bases[i]
 		switch {
@@ -197,7 +172,24 @@ func (w *write) batch(docs []*document) (azcosmos.TransactionalBatch, error) {
 			batch.ReplaceItem(id, body, &azcosmos.TransactionalBatchItemOptions{IfMatchETag: &base.etag})
 		}
 	}
-	return batch, err
+	return w.sendBatch(ctx, batch, len(docs))
+}
+
+// submitOne never upserts, since an upsert ignores its If-Match where there is no row.
+func (w *write) submitOne(ctx context.Context, d *document) reply {
+	body, err := d.encode()
+	if err != nil {
+		return reply{err: err}
+	}
+	partition, etag := azcosmos.NewPartitionKeyString(d.Partition), w.bases[0].etag
+	return w.send(ctx, false, func(ctx context.Context) (*http.Response, error) {
+		if etag == "" {
+			resp, err := w.container.CreateItem(ctx, partition, body, &azcosmos.ItemOptions{})
+			return resp.RawResponse, err
+		}
+		resp, err := w.container.ReplaceItem(ctx, partition, d.ID, body, &azcosmos.ItemOptions{IfMatchEtag: &etag})
+		return resp.RawResponse, err
+	})
 }
 
 // checkOf returns the write that stands for a check, as the SDK gives a read in
