@@ -30,8 +30,8 @@ const (
 
 // A presence is when the container was last known to exist, with Versa's partition key.
 type presence struct {
-	confirmed atomic.Int64 // in seconds since 1970
-	asking    *semaphore.Weighted
+	confirmed atomic.Int64        // in seconds since 1970
+	lookup    *semaphore.Weighted // lets one caller at a time read the description
 }
 
 func (p *presence) confirm() { p.confirmed.Store(time.Now().Unix()) }
@@ -59,30 +59,23 @@ func (s *store) confirmContainer(ctx context.Context, nearest bool) error {
 	if s.presence.isRecent() {
 		return nil
 	}
-	if err := s.presence.asking.Acquire(ctx, 1); err != nil {
+	if err := s.presence.lookup.Acquire(ctx, 1); err != nil {
 		return retry.Unapplied(err)
 	}
-	defer s.presence.asking.Release(1)
+	defer s.presence.lookup.Release(1)
 	if s.presence.isRecent() {
 		return nil
 	}
 	c, err := s.readContainer(ctx, nearest)
-	if err != nil {
+	if err != nil || hasOurPartitionPath(c) {
 		return err
 	}
-	return s.checkPartitionPath(c)
+	return retry.Mark(fmt.Errorf("the container %q has the partition key %q, not %s; %s",
+		s.config.Container, c.PartitionKeyDefinition.Paths, partitionPath, ownContainerRemedy), retry.Permanent)
 }
 
 func hasOurPartitionPath(c *azcosmos.ContainerProperties) bool {
 	return slices.Equal(c.PartitionKeyDefinition.Paths, []string{partitionPath})
-}
-
-func (s *store) checkPartitionPath(c *azcosmos.ContainerProperties) error {
-	if hasOurPartitionPath(c) {
-		return nil
-	}
-	return retry.Mark(fmt.Errorf("the container %q has the partition key %q, not %s; %s",
-		s.config.Container, c.PartitionKeyDefinition.Paths, partitionPath, ownContainerRemedy), retry.Permanent)
 }
 
 // isSetUpForVersa reports whether the indexing policy names Versa's own members.
@@ -90,13 +83,7 @@ func isSetUpForVersa(c *azcosmos.ContainerProperties) bool {
 	return c.IndexingPolicy != nil && slices.Contains(c.IndexingPolicy.IncludedPaths, azcosmos.IncludedPath{Path: "/liveUntil/?"})
 }
 
-// checkEveryDocument fails if any document is not Versa's.
+// checkEveryDocument fails if any document is not Versa's, since reading such a document is an error.
 func (s *store) checkEveryDocument(ctx context.Context) error {
-	q := query{conditions: []string{isForeign}, limit: 1}
-	for more := true; more; more = q.continuation != "" {
-		if _, err := s.nextPage(ctx, &q); err != nil {
-			return err
-		}
-	}
-	return nil
+	return s.forEach(ctx, &query{conditions: []string{isForeign}, limit: 1}, func(item) {})
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/policy"
+	"github.com/Azure/azure-sdk-for-go/sdk/azcore/runtime"
 	"github.com/Azure/azure-sdk-for-go/sdk/azidentity"
 	"github.com/Azure/azure-sdk-for-go/sdk/data/azcosmos"
 
@@ -72,21 +73,14 @@ func (c entraCredential) GetToken(ctx context.Context, options policy.TokenReque
 func classifySignIn(err error) error {
 	transient := errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded)
 	if failed, ok := errors.AsType[*azidentity.AuthenticationFailedError](err); ok {
-		transient = failed.RawResponse == nil || isTransientSignIn(failed.RawResponse.StatusCode)
+		// azidentity would retry these by itself, if the SDK did not pass our retry options on to it.
+		// A managed identity's service answers 404 or 410 while it is being updated.
+		resp := failed.RawResponse
+		transient = resp == nil || resp.StatusCode >= http.StatusInternalServerError ||
+			runtime.HasStatusCode(resp, http.StatusNotFound, http.StatusRequestTimeout, http.StatusGone, http.StatusTooManyRequests)
 	}
 	if transient {
 		return retry.Mark(fmt.Errorf("signing in to Entra ID: %w", err), retry.NotApplied)
 	}
 	return retry.Mark(fmt.Errorf("%w: set $%s, or sign in to Entra ID: %w", driver.ErrDenied, keyVariable, err), retry.Permanent)
-}
-
-// isTransientSignIn holds for the statuses that azidentity would retry by itself,
-// if the SDK did not pass our retry options on to it. A managed identity's service
-// answers 404 or 410 while it is being updated.
-func isTransientSignIn(status int) bool {
-	switch status {
-	case http.StatusNotFound, http.StatusRequestTimeout, http.StatusGone, http.StatusTooManyRequests:
-		return true
-	}
-	return status >= http.StatusInternalServerError
 }

@@ -57,19 +57,19 @@ func (s status) wrongRegion() bool {
 	return s.is(http.StatusForbidden, writeForbidden) || s.is(http.StatusForbidden, regionRemoved)
 }
 
-// replicaBehind also holds for a container made anew, whose session only the primary can put right.
+// replicaBehind also holds for a container that was recreated, since only the primary can then correct the session tokens.
 func (s status) replicaBehind() bool {
 	return s.is(http.StatusNotFound, replicaBehind) || s.is(http.StatusNotFound, containerRecreated)
 }
 
-// A quietError wraps one of the SDK's, whose text may hold a document's address and so a key.
-type quietError struct {
+// A redactedError wraps one of the SDK's, whose text may hold a document's address and so a key.
+type redactedError struct {
 	text  string
 	cause error
 }
 
-func (e *quietError) Error() string { return e.text }
-func (e *quietError) Unwrap() error { return e.cause }
+func (e *redactedError) Error() string { return e.text }
+func (e *redactedError) Unwrap() error { return e.cause }
 
 // failure returns the error that a reply's status stands for, or nil for a success.
 func (s *store) failure(r reply) error {
@@ -81,7 +81,7 @@ func (s *store) failure(r reply) error {
 		text += fmt.Sprintf(" to activity %.40s", activity)
 	}
 	class, meaning := s.interpret(r.status)
-	err := fmt.Errorf("%w (%w)", meaning, &quietError{text, r.cause})
+	err := fmt.Errorf("%w (%w)", meaning, &redactedError{text, r.cause})
 	if r.Code == statusRetryWith {
 		return retry.Contended(err)
 	}
@@ -130,8 +130,8 @@ var (
 // classifyNoReply marks an error that came in place of a reply.
 func classifyNoReply(err error) error {
 	class := retry.ClassOf(err)
-	if quoting, ok := errors.AsType[*url.Error](err); ok {
-		err = &quietError{quoting.Err.Error(), err}
+	if urlErr, ok := errors.AsType[*url.Error](err); ok {
+		err = &redactedError{urlErr.Err.Error(), err}
 	}
 	_, signInFailed := errors.AsType[*azidentity.AuthenticationFailedError](err)
 	switch {

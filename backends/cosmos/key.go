@@ -8,8 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/Azure/azure-sdk-for-go/sdk/data/azcosmos"
-
 	"github.com/versa-store/versa/driver"
 )
 
@@ -36,10 +34,6 @@ func unescape(text string) (string, error) {
 
 // partitionOf returns a key's partition key. With an empty Partition, that is the prefix of its namespace's.
 func partitionOf(key driver.Key) string { return escape(key.Namespace) + "." + escape(key.Partition) }
-
-func partitionKeyOf(key driver.Key) azcosmos.PartitionKey {
-	return azcosmos.NewPartitionKeyString(partitionOf(key))
-}
 
 func idOf(key driver.Key) string {
 	kind := strconv.Itoa(int(key.Kind))

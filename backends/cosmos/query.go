@@ -43,6 +43,19 @@ func (q *query) text() string {
 	return "SELECT * FROM c WHERE " + strings.Join(q.conditions, " AND ") + q.orderBy
 }
 
+// forEach visits the items of all of a query's pages.
+func (s *store) forEach(ctx context.Context, q *query, visit func(item)) error {
+	for {
+		page, err := s.nextPage(ctx, q)
+		for _, found := range page {
+			visit(found)
+		}
+		if err != nil || q.continuation == "" {
+			return err
+		}
+	}
+}
+
 // nextPage returns a page, perhaps empty, and sets the continuation, which is empty after the last.
 func (s *store) nextPage(ctx context.Context, q *query) ([]item, error) {
 	known, level := s.consistency(q.eventual)
@@ -59,7 +72,7 @@ func (s *store) nextPage(ctx context.Context, q *query) ([]item, error) {
 	q.continuation = r.header.Get("x-ms-continuation")
 	items, err := s.itemsIn(r)
 	if len(items) == 0 {
-		err = cmp.Or(s.confirmContainer(ctx, q.eventual), err) // another partition key explains it best
+		err = cmp.Or(s.confirmContainer(ctx, q.eventual), err) // a wrong partition key is the more useful error
 	}
 	return items, err
 }

@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// maxPointReads keys of a partition cost no more units one by one than in a query.
+	// Up to maxPointReads keys of a partition cost no more request units read singly than in a query.
 	maxPointReads   = 3
 	concurrentReads = 16
 )
@@ -81,18 +81,11 @@ func (s *store) queryItems(ctx context.Context, partition string, places map[dri
 		ids = append(ids, q.param(idOf(key)))
 	}
 	q.where("c.pk = "+q.param(partition), in("c.id", ids))
-	for more := true; more; more = q.continuation != "" {
-		page, err := s.nextPage(ctx, &q)
-		if err != nil {
-			return err
+	return s.forEach(ctx, &q, func(found item) {
+		if i, asked := places[found.row.Key]; asked {
+			items[i] = found
 		}
-		for _, found := range page {
-			if i, asked := places[found.row.Key]; asked {
-				items[i] = found
-			}
-		}
-	}
-	return nil
+	})
 }
 
 // consistency returns what a read must catch up with, and the level to ask for.
@@ -106,8 +99,9 @@ func (s *store) consistency(eventual bool) (snapshot, *azcosmos.ConsistencyLevel
 // readItem is a point read. Unless eventual, it shows at least what this store has seen.
 func (s *store) readItem(ctx context.Context, key driver.Key, eventual bool) (item, error) {
 	known, level := s.consistency(eventual)
+	partition := azcosmos.NewPartitionKeyString(partitionOf(key))
 	r := s.send(ctx, eventual, func(ctx context.Context) (*http.Response, error) {
-		resp, err := s.container.ReadItem(ctx, partitionKeyOf(key), idOf(key), &azcosmos.ItemOptions{SessionToken: known.header(), ConsistencyLevel: level})
+		resp, err := s.container.ReadItem(ctx, partition, idOf(key), &azcosmos.ItemOptions{SessionToken: known.header(), ConsistencyLevel: level})
 		return resp.RawResponse, err
 	})
 	if known.missedBy(r) {
@@ -121,7 +115,8 @@ func (s *store) readPrimary(ctx context.Context, key driver.Key) (item, error) {
 	return s.itemIn(ctx, key, s.getFromPrimary(ctx, partitionOf(key), idOf(key)), false)
 }
 
-// pingPrimary has the primary replica of a partition, or of any, look for a document that no key names.
+// pingPrimary reads a document that never exists from the primary replica of a partition, or of any.
+// That shows whether the container is ready, and brings the primary's session token.
 func (s *store) pingPrimary(ctx context.Context, partition string) error {
 	const unused = "ping"
 	if r := s.getFromPrimary(ctx, cmp.Or(partition, unused), unused); !r.absent() {

@@ -64,15 +64,15 @@ type router struct {
 
 	mu             sync.Mutex
 	write, nearest string // hosts; empty: the URL's own
-	moved          bool
-	learnt         time.Time
+	moved          bool   // the write region may have changed
+	lookedUp       time.Time
 }
 
 func (r *router) hostFor(ctx context.Context, nearest bool) string {
 	if r.claimLookUp(nearest) {
-		// Without an answer, the request goes where the last one did, and fails or not on its own account.
+		// Without an answer, the request goes where the last one did, and its own error is the one to report.
 		if a, err := r.readAccount(ctx); err == nil {
-			r.learn(&a)
+			r.chooseHosts(&a)
 		}
 	}
 	r.mu.Lock()
@@ -87,14 +87,14 @@ func (r *router) hostFor(ctx context.Context, nearest bool) string {
 func (r *router) claimLookUp(nearest bool) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	due := r.moved || (nearest && len(r.preferred) > 0 && time.Since(r.learnt) > regionsLifetime)
+	due := r.moved || (nearest && len(r.preferred) > 0 && time.Since(r.lookedUp) > regionsLifetime)
 	if due {
-		r.moved, r.learnt = false, time.Now()
+		r.moved, r.lookedUp = false, time.Now()
 	}
 	return due
 }
 
-func (r *router) learn(a *account) {
+func (r *router) chooseHosts(a *account) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.write, r.nearest = "", ""

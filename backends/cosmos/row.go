@@ -83,7 +83,7 @@ func liveUntil(row *driver.Row) int64 {
 }
 
 // removeAt returns when Cosmos may remove a row, or 0. The writer's clock may be
-// a test's and far behind, so the row gets all the time that it has left by that one.
+// a test's and far behind the real one, so the time is put off by that difference.
 func removeAt(row *driver.Row, now time.Time) int64 {
 	if row.PurgeAt == 0 {
 		return 0
@@ -107,8 +107,8 @@ func (d *document) encode() ([]byte, error) {
 	return b.Bytes(), retry.Mark(err, retry.Permanent)
 }
 
-// encodeBatch encodes documents, of which any may be nil, to fit one request. If
-// need be, it turns those values to base64 that take less room so.
+// encodeBatch encodes documents, of which any may be nil, to fit one request. If they
+// are too large, it stores in base64 each value that is shorter that way.
 func encodeBatch(docs []*document) ([][]byte, error) {
 	bodies, size, err := encodeAll(docs)
 	if err != nil || size <= maxBatchBytes {

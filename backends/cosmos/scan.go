@@ -51,7 +51,7 @@ func positionIn(r *driver.Range) (at position, err error) {
 	}
 	switch {
 	case r.AllPartitions:
-		at.LiveAt = 0 // a later page may want what this one's LiveAt leaves out, and could not start over
+		at.LiveAt = 0 // a continuation fixes the query, and a later page may have an earlier LiveAt
 	case at.Continuation == "" || at.LiveAt > r.LiveAt:
 		at.Continuation, at.LiveAt = "", r.LiveAt
 	}

@@ -151,6 +151,6 @@ func (s *store) DropTable(ctx context.Context) error {
 // forget drops all that was known of an earlier container of the same name.
 func (s *store) forget() {
 	s.presence.forget()
-	s.session.clear()
+	s.session.ranges.Purge()
 	s.seen.Purge()
 }

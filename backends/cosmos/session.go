@@ -6,21 +6,28 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	lru "github.com/hashicorp/golang-lru/v2"
 )
 
 const (
 	sessionHeader = "x-ms-session-token"
 	// maxSessionRanges keeps that header within what the gateway takes.
 	maxSessionRanges = 256
-	// noProgress is what the vNext emulator says after every query, however far it has come.
+	// noProgress is what the vNext emulator sends after every query, whatever its real token is.
 	noProgress = "0#0"
 )
 
 // A session holds the latest token seen from each physical partition, since the SDK keeps none.
 // A replica that is given the tokens answers only once it has caught up with them.
 type session struct {
-	mu     sync.Mutex
-	ranges []rangeToken // the most lately advanced last
+	mu     sync.Mutex                     // held from comparing a token to replacing it
+	ranges *lru.Cache[string, rangeToken] // by rangeID; only a change counts as a use
+}
+
+func newSession() *session {
+	ranges, _ := lru.New[string, rangeToken](maxSessionRanges) // the size is positive
+	return &session{ranges: ranges}
 }
 
 // A rangeToken is one physical partition's token: RANGE:VERSION#LSN#..., or RANGE:LSN.
@@ -31,26 +38,24 @@ type rangeToken struct {
 
 func parseRangeTokens(tokens string) (ranges []rangeToken) {
 	for token := range strings.SplitSeq(tokens, ",") {
-		m := rangeToken{token: strings.TrimSpace(token)}
-		rangeID, progress, found := strings.Cut(m.token, ":")
+		t := rangeToken{token: strings.TrimSpace(token)}
+		rangeID, progress, found := strings.Cut(t.token, ":")
 		if !found || progress == noProgress {
 			continue
 		}
 		if version, rest, found := strings.Cut(progress, "#"); found {
-			m.version, _ = strconv.ParseInt(version, 10, 64)
+			t.version, _ = strconv.ParseInt(version, 10, 64)
 			progress, _, _ = strings.Cut(rest, "#")
 		}
-		m.lsn, _ = strconv.ParseInt(progress, 10, 64)
-		m.rangeID = rangeID
-		ranges = append(ranges, m)
+		t.lsn, _ = strconv.ParseInt(progress, 10, 64)
+		t.rangeID = rangeID
+		ranges = append(ranges, t)
 	}
 	return ranges
 }
 
-func (m rangeToken) sameRange(other rangeToken) bool { return m.rangeID == other.rangeID }
-
-func (m rangeToken) before(other rangeToken) bool {
-	return m.sameRange(other) && cmp.Or(cmp.Compare(m.version, other.version), cmp.Compare(m.lsn, other.lsn)) < 0
+func (t rangeToken) before(other rangeToken) bool {
+	return t.rangeID == other.rangeID && cmp.Or(cmp.Compare(t.version, other.version), cmp.Compare(t.lsn, other.lsn)) < 0
 }
 
 // advance takes in the tokens of a reply. Replies may come in any order.
@@ -58,17 +63,11 @@ func (s *session) advance(tokens string) {
 	ranges := parseRangeTokens(tokens)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, m := range ranges {
-		if i := slices.IndexFunc(s.ranges, m.sameRange); i < 0 || s.ranges[i].before(m) {
-			s.put(m)
+	for _, t := range ranges {
+		if latest, found := s.ranges.Peek(t.rangeID); !found || latest.before(t) {
+			s.ranges.Add(t.rangeID, t)
 		}
 	}
-}
-
-// put leaves the old slice as it was, for the snapshots that share it.
-func (s *session) put(m rangeToken) {
-	ranges := append(slices.DeleteFunc(slices.Clone(s.ranges), m.sameRange), m)
-	s.ranges = ranges[max(0, len(ranges)-maxSessionRanges):]
 }
 
 // rewind records the tokens of a primary replica where they are older than those known before
@@ -76,27 +75,17 @@ func (s *session) put(m rangeToken) {
 func (s *session) rewind(known snapshot, tokens string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, m := range parseRangeTokens(tokens) {
-		if i := slices.IndexFunc(known, m.before); i >= 0 && slices.Contains(s.ranges, known[i]) {
-			s.put(m)
+	for _, t := range parseRangeTokens(tokens) {
+		if latest, _ := s.ranges.Peek(t.rangeID); t.before(latest) && slices.Contains(known, latest) {
+			s.ranges.Add(t.rangeID, t)
 		}
 	}
-}
-
-func (s *session) clear() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.ranges = nil
 }
 
 // A snapshot is a session at one moment.
 type snapshot []rangeToken
 
-func (s *session) snapshot() snapshot {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.ranges
-}
+func (s *session) snapshot() snapshot { return s.ranges.Values() }
 
 // header returns the tokens for a request, or nil.
 func (s snapshot) header() *string {
@@ -104,8 +93,8 @@ func (s snapshot) header() *string {
 		return nil
 	}
 	tokens := make([]string, len(s))
-	for i, m := range s {
-		tokens[i] = m.token
+	for i, t := range s {
+		tokens[i] = t.token
 	}
 	return new(strings.Join(tokens, ","))
 }
@@ -113,7 +102,7 @@ func (s snapshot) header() *string {
 // missedBy reports whether a reply came from a replica that is behind s. Below
 // Session consistency such a replica does not refuse, but its own token tells.
 func (s snapshot) missedBy(r reply) bool {
-	return r.replicaBehind() || slices.ContainsFunc(parseRangeTokens(r.header.Get(sessionHeader)), func(m rangeToken) bool {
-		return slices.ContainsFunc(s, m.before)
+	return r.replicaBehind() || slices.ContainsFunc(parseRangeTokens(r.header.Get(sessionHeader)), func(t rangeToken) bool {
+		return slices.ContainsFunc(s, t.before)
 	})
 }

@@ -6,7 +6,7 @@ import (
 )
 
 func TestSessionKeepsTheLatestOfEachRange(t *testing.T) {
-	var s session
+	s := newSession()
 	for _, tokens := range []string{"0:1#9#3=8", "", "0:1#10#3=9, 1:7", "0:1#9#3=8", "2:1#50", "2:2#40", "1:6", "junk"} {
 		s.advance(tokens)
 	}

@@ -36,7 +36,7 @@ type store struct {
 	client    *azcosmos.Client
 	container *azcosmos.ContainerClient
 	own       *ownTransport // nil over a caller's own client
-	session   session
+	session   *session
 	seen      *lru.Cache[driver.Key, state]
 	presence  presence
 
@@ -58,8 +58,8 @@ func newStore(client *azcosmos.Client, config Config, own *ownTransport) (*store
 	}
 	seen, err := lru.New[driver.Key, state](rememberedRows)
 	return &store{
-		config: config, client: client, container: container, own: own, seen: seen,
-		presence: presence{asking: semaphore.NewWeighted(1)}, regionsLoaded: make(chan struct{}),
+		config: config, client: client, container: container, own: own, session: newSession(), seen: seen,
+		presence: presence{lookup: semaphore.NewWeighted(1)}, regionsLoaded: make(chan struct{}),
 	}, err
 }
 

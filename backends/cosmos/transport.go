@@ -159,17 +159,14 @@ func (t *ownTransport) readAccount(ctx context.Context) (a account, err error) {
 	}()
 	select {
 	case req := <-signed:
-		return decodeAccount(t.pool.Do(req)) //nolint:bodyclose // Reading it closes it.
+		resp, err := statusAsError(t.pool.Do(req)) //nolint:bodyclose // Reading it closes it.
+		if err == nil {
+			err = runtime.UnmarshalAsJSON(resp, &a)
+		}
+		return a, err
 	case err := <-failed:
 		return a, err
 	case <-ctx.Done():
 		return a, ctx.Err()
 	}
-}
-
-func decodeAccount(resp *http.Response, err error) (a account, _ error) {
-	if resp, err = statusAsError(resp, err); err == nil { //nolint:bodyclose // Reading it closes it.
-		err = runtime.UnmarshalAsJSON(resp, &a)
-	}
-	return a, err
 }

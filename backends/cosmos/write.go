@@ -98,7 +98,7 @@ func (w *write) attempt(ctx context.Context) ([]driver.Result, error) {
 		w.remember(docs, replies)
 		return driver.Results(len(w.swaps), driver.Applied), nil
 	case slices.ContainsFunc(replies, reply.succeeded):
-		// Settling would find the part that was written, and take it for the whole.
+		// As "perhaps applied", the core would read the part that was written, and report a success.
 		return nil, retry.Mark(fmt.Errorf("%w: %w", versa.ErrOutcomeUnknown, errPartlyApplied), retry.Permanent)
 	case cause < 0:
 		return nil, errors.New("a batch failed, and the reply names no cause")
@@ -108,6 +108,7 @@ func (w *write) attempt(ctx context.Context) ([]driver.Result, error) {
 	return w.explainRefusal(ctx, cause)
 }
 
+// explainRefusal finds out whether the swap at index cause met another version, or only another ETag.
 func (w *write) explainRefusal(ctx context.Context, cause int) ([]driver.Result, error) {
 	sent := w.bases[cause].etag
 	results, err := w.askPrimary(ctx, cause)
@@ -115,14 +116,14 @@ func (w *write) explainRefusal(ctx context.Context, cause int) ([]driver.Result,
 	case errors.Is(err, driver.ErrNoTable):
 		return nil, err
 	case err != nil:
-		// What refused the request may have been a copy of it.
+		// The request may have been delivered twice, and refused because its first delivery was applied.
 		return nil, retry.MarkAfter(fmt.Errorf("reading what refused a write: %w", err), retry.PerhapsApplied, retry.After(err))
 	case results != nil:
 		return results, nil
 	case w.bases[cause].etag == sent:
 		return nil, retry.Mark(errNoCause, retry.NotApplied)
 	}
-	// A batch stops at its first stale ETag. Read the rest together, not one a round.
+	// A batch stops at its first stale ETag. Forgetting the later ones has them read together, rather than one in each attempt.
 	clear(w.bases[cause+1:])
 	return nil, nil
 }
@@ -138,6 +139,7 @@ func (w *write) documents(now time.Time) []*document {
 	return docs
 }
 
+// remember caches the states that a successful write left, so that the next write needs no read.
 func (w *write) remember(docs []*document, replies []reply) {
 	for i, d := range docs {
 		written := w.bases[i]
@@ -160,7 +162,7 @@ func (w *write) submit(ctx context.Context, docs []*document) []reply {
 	if err != nil {
 		return []reply{{err: err}}
 	}
-	batch := w.container.NewTransactionalBatch(partitionKeyOf(w.swaps[0].Row.Key))
+	batch := w.container.NewTransactionalBatch(azcosmos.NewPartitionKeyString(partitionOf(w.swaps[0].Row.Key)))
 	for i, body := range bodies {
 		id, base := idOf(w.swaps[i].Row.Key), w.bases[i]
 		switch {
