@@ -43,7 +43,7 @@ func (c *changes) add(s *driver.Swap, old driver.Row) {
 }
 
 // write puts the inserts first. Only they can be refused, which then leaves nothing to undo.
-func (c *changes) write(ctx context.Context, tx *script, table *sqlstore.Table) error {
+func (c *changes) write(ctx context.Context, tx *pipeline, table *sqlstore.Table) error {
 	if c.inserts != nil {
 		tx.queue(insertStatement(table, c.inserts, ""))
 	}
@@ -55,7 +55,7 @@ func (c *changes) write(ctx context.Context, tx *script, table *sqlstore.Table) 
 
 // update is an INSERT of rows that exist, which is the one way to give many rows their
 // own values without a temporary table. A row that has gone would count once, not twice.
-func (c *changes) update(ctx context.Context, tx *script, table *sqlstore.Table) error {
+func (c *changes) update(ctx context.Context, tx *pipeline, table *sqlstore.Table) error {
 	if c.updates == nil {
 		return nil
 	}
@@ -68,7 +68,7 @@ func (c *changes) update(ctx context.Context, tx *script, table *sqlstore.Table)
 
 // check changes the checked rows and changes them back. A cluster finds
 // conflicts only among changed rows, and an UPDATE to the same values is no change.
-func (c *changes) check(ctx context.Context, tx *script, table *sqlstore.Table) error {
+func (c *changes) check(ctx context.Context, tx *pipeline, table *sqlstore.Table) error {
 	if c.checks.keys == nil {
 		return nil
 	}

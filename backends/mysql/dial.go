@@ -2,63 +2,119 @@ package mysql
 
 import (
 	"context"
+	sqldriver "database/sql/driver"
 	"fmt"
-	"net"
+	"sync/atomic"
 
 	gomysql "github.com/go-sql-driver/mysql"
 
+	"github.com/versa-store/versa/internal/sqlpolicy"
 	"github.com/versa-store/versa/internal/sqlstore"
 )
 
-type dialer struct {
+// A connector makes the connections of Versa's own pool.
+type connector struct {
 	config   *gomysql.Config
 	password func(context.Context) (string, error) // may be nil
 	frequent []string                              // the statements to keep prepared
+
+	health     *sqlpolicy.Health
+	generation atomic.Int64 // rises when all connections are to be replaced
 }
 
-func (d *dialer) dial(ctx context.Context, multiStatements bool) (_ sqlstore.DriverConn, _ net.Conn, err error) {
-	config := d.config.Clone()
-	config.MultiStatements = multiStatements
+func (c *connector) Connect(context.Context) (sqldriver.Conn, error) {
+	return &lazyConn{connector: c}, nil
+}
+
+func (c *connector) Driver() sqldriver.Driver { return gomysql.MySQLDriver{} }
+
+// dial gives a session the server's own defaults, and no way to put two statements in one string.
+func (c *connector) dial(ctx context.Context, use purpose) (_ sqlstore.DriverConn, _ traits, err error) {
+	config := c.config.Clone()
+	config.MultiStatements = use == forVersa
 	var attempt login
 	config.DialFunc, config.Logger = attempt.dial, &attempt
-	if d.password != nil {
-		if config.Passwd, err = d.password(ctx); err != nil {
-			return nil, nil, fmt.Errorf("get the password: %w", err)
+	if c.password != nil {
+		if config.Passwd, err = c.password(ctx); err != nil {
+			return nil, traits{}, fmt.Errorf("get the password: %w", err)
 		}
 	}
-	connector, err := gomysql.NewConnector(config)
-	if err != nil {
-		return nil, nil, err
-	}
-	conn, err := connector.Connect(ctx)
-	if err = attempt.end(err); err != nil {
-		return nil, nil, fmt.Errorf("connect to %s: %w", config.Addr, err)
-	}
-	return conn.(sqlstore.DriverConn), attempt.socket, nil
-}
-
-// dialOwn opens a connection for Versa's own statements.
-func (d *dialer) dialOwn(ctx context.Context) (sqlstore.DriverConn, traits, error) {
-	conn, socket, err := d.dial(ctx, true)
+	base, err := gomysql.NewConnector(config)
 	if err != nil {
 		return nil, traits{}, err
+	}
+	opened, err := base.Connect(ctx)
+	if err = attempt.end(err); err != nil {
+		return nil, traits{}, fmt.Errorf("connect to %s: %w", config.Addr, err)
+	}
+	conn := opened.(sqlstore.DriverConn)
+	if use == forSession {
+		return conn, traits{}, nil
 	}
 	galera, err := configure(ctx, conn)
 	if err != nil {
 		_ = conn.Close()
 		return nil, traits{}, err
 	}
-	return sqlstore.KeepPrepared(conn, d.frequent), traits{socket: socket, pipelined: !galera}, nil
+	return sqlstore.KeepPrepared(conn, c.frequent), traits{socket: attempt.socket, health: c.health.NewConnState(), multiStatements: !galera}, nil
 }
 
-// configure applies Versa's settings, and reports whether the server is a Galera node.
-func configure(ctx context.Context, conn sqlstore.DriverConn) (galera bool, err error) {
-	if _, err = conn.ExecContext(ctx, ownSettings, nil); err != nil {
-		return false, err
+// A lazyConn connects only once a call has taken it from the pool. database/sql would
+// connect for waiting calls in the background, one at a time and without their
+// deadlines, and could not know that a session needs another kind of connection.
+type lazyConn struct {
+	sqlstore.DriverConn // nil while it is not connected
+	traits
+	connector  *connector
+	generation int64
+}
+
+// prepare connects anew, unless the present connection suits the purpose and is healthy.
+func (c *lazyConn) prepare(ctx context.Context, use purpose) (_ traits, err error) {
+	if use == forSession || !c.own() || !c.connector.health.Check(ctx, c.health, c.Ping) {
+		_ = c.Close()
+		c.generation = c.connector.generation.Load()
+		c.DriverConn, c.traits, err = c.connector.dial(ctx, use)
 	}
-	_, err = conn.ExecContext(ctx, "SET @versa_galera = "+oneOrFail("@@wsrep_on")+", "+syncWait, nil)
-	if is(err, codeUnknownVariable, codeOverflow) {
-		return false, nil
+	return c.traits, err
+}
+
+// ResetSession is called by database/sql before each reuse. It drops a connection that is to be
+// replaced, or whose socket the server has closed, which the driver sees without a round trip.
+func (c *lazyConn) ResetSession(ctx context.Context) error {
+	if !c.own() || c.generation != c.connector.generation.Load() {
+		_ = c.Close()
+	} else if c.DriverConn.ResetSession(ctx) != nil {
+		c.connector.health.ConnectionLost()
+		_ = c.Close()
 	}
-	return err == nil, err
+	return nil
+}
+
+// IsValid is called by database/sql on each return, and keeps a session's connection out of the pool.
+func (c *lazyConn) IsValid() bool { return c.own() && c.DriverConn.IsValid() }
+
+// Ping also fails if the driver closed the connection because ctx ended just as the reply came.
+func (c *lazyConn) Ping(ctx context.Context) error {
+	if _, err := c.ExecContext(ctx, ping, nil); err != nil || c.IsValid() {
+		return err
+	}
+	return sqldriver.ErrBadConn
+}
+
+// CheckNamedValue lets the caller's SQL pass what the driver accepts. Versa's own arguments need no check.
+func (c *lazyConn) CheckNamedValue(arg *sqldriver.NamedValue) error {
+	if c.own() {
+		return nil
+	}
+	return c.DriverConn.(sqldriver.NamedValueChecker).CheckNamedValue(arg)
+}
+
+// Close ignores the driver's error, which says only that the server was already gone.
+func (c *lazyConn) Close() error {
+	if c.DriverConn != nil {
+		_ = c.DriverConn.Close()
+	}
+	c.DriverConn, c.traits = nil, traits{}
+	return nil
 }

@@ -21,8 +21,8 @@ func variables(ctx context.Context, q sqlstore.Querier, names ...string) (map[st
 
 func (s *store) Examine(ctx context.Context) ([]driver.Finding, error) {
 	var settings map[string]string
-	err := s.use(ctx, func(ctx context.Context, l *lease) (err error) {
-		settings, err = variables(ctx, l, "version", "read_only", "innodb_read_only", "innodb_flush_log_at_trx_commit", "log_bin",
+	err := s.use(ctx, func(ctx context.Context, conn *connection) (err error) {
+		settings, err = variables(ctx, conn, "version", "read_only", "innodb_read_only", "innodb_flush_log_at_trx_commit", "log_bin",
 			"binlog_format", "wait_timeout", "max_connections", "max_allowed_packet")
 		return err
 	})
@@ -44,10 +44,10 @@ func (s *store) examineSettings(settings map[string]string) []driver.Finding {
 		finding("durability", "innodb_flush_log_at_trx_commit", numeric("innodb_flush_log_at_trx_commit")%2 == 1,
 			"set it to 1, or a crash can lose writes that had succeeded"),
 		finding("binary log", "binlog_format", settings["log_bin"] != "ON" || settings["binlog_format"] != "STATEMENT", "set it to ROW"),
-		finding("idle timeout", "wait_timeout", s.borrowed || float64(numeric("wait_timeout")) > s.policy.IdleTimeout.Seconds(),
-			fmt.Sprintf("raise it, or set pool_idle_timeout (%v) below it, to spare reconnections", s.policy.IdleTimeout)),
-		finding("connections", "max_connections", s.policy.MaxOpen <= numeric("max_connections"),
-			fmt.Sprintf("raise it, or lower pool_max_open (%d)", s.policy.MaxOpen)),
+		finding("idle timeout", "wait_timeout", s.pool.borrowed() || float64(numeric("wait_timeout")) > s.pool.policy.IdleTimeout.Seconds(),
+			fmt.Sprintf("raise it, or set pool_idle_timeout (%v) below it, to spare reconnections", s.pool.policy.IdleTimeout)),
+		finding("connections", "max_connections", s.pool.policy.MaxOpen <= numeric("max_connections"),
+			fmt.Sprintf("raise it, or lower pool_max_open (%d)", s.pool.policy.MaxOpen)),
 		finding("packet size", "max_allowed_packet", numeric("max_allowed_packet") >= 16<<20, "raise it to 16 MiB, or large writes may fail"),
 	}
 }

@@ -142,7 +142,7 @@ func TestReaderOfAuroraIsNoPrimary(t *testing.T) {
 	onBoth(t, func(s *site) {
 		r := s.open(s.url)
 		ask := func(statement string) error {
-			return r.store.use(s.Context(), func(ctx context.Context, l *lease) error { return sqlstore.Exec(ctx, l, statement) })
+			return r.store.use(s.Context(), func(ctx context.Context, l *connection) error { return sqlstore.Exec(ctx, l, statement) })
 		}
 		s.ok(ask(ping))
 		s.wantErr(ask(strings.ReplaceAll(ping, "@@innodb_read_only", "1")), nil, "autocommit")

@@ -76,9 +76,7 @@ func New(ctx context.Context, db *sql.DB, config Config, opts ...versa.Option) (
 	if err != nil {
 		return nil, sqlstore.Failure(versa.OpOpen, versa.ErrInvalid, err)
 	}
-	s := &store{table: sqlstore.NewTable(table, &dialect), policy: policy, borrowed: true}
-	s.setPool(&borrowedPool{db: db, policy: policy})
-	s.logger = slog.Default()
+	s := &store{table: sqlstore.NewTable(table, &dialect), pool: newPool(db, policy), logger: slog.Default()}
 	s.unprepared.Store(true)
 	r, err := versa.New(ctx, s, opts...)
 	if err != nil {
@@ -105,9 +103,9 @@ func openStore(_ context.Context, config driver.Config) (driver.Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &store{table: sqlstore.NewTable(table, &dialect), policy: sqlpolicy.Pool(config.Pool, config.Serverless)}
-	s.setPool(newOwnPool(&dialer{target, config.Password, s.table.Frequent()}, s.policy))
-	s.logger = config.Logger
+	s := &store{table: sqlstore.NewTable(table, &dialect), logger: config.Logger}
+	c := &connector{config: target, password: config.Password, frequent: s.table.Frequent()}
+	s.pool = openPool(c, sqlpolicy.Pool(config.Pool, config.Serverless))
 	s.unprepared.Store(!prepare)
 	return s, nil
 }

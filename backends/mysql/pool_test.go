@@ -63,20 +63,6 @@ func TestBusyConnectionIsRetiredButNeverPinged(t *testing.T) {
 	})
 }
 
-func TestLifetimesDiffer(t *testing.T) {
-	onBoth(t, func(s *site) {
-		r := s.open(s.with("pool_lifetime=1h&pool_lifetime_jitter=1m"))
-		s.warm(r, 3)
-		lifetimes := map[time.Duration]bool{}
-		for each := range r.store.pool.(*ownPool).slots.Range {
-			if d := each.(*slot).lifetime; d >= time.Hour && d <= time.Hour+time.Minute {
-				lifetimes[d] = true
-			}
-		}
-		s.want(len(lifetimes), 3, "distinct lifetimes within the jitter")
-	})
-}
-
 func TestIdleValidationFindsDeadConnections(t *testing.T) {
 	onBoth(t, func(s *site) {
 		p := s.proxy()
@@ -138,7 +124,7 @@ func TestServerlessSendsNothingBetweenCalls(t *testing.T) {
 		r := s.open(p.URL(), versa.WithServerless(true))
 		s.want(p.Counts().Connections, 0, "connections before the first call")
 		s.want(versa.StatsOf(r).MaxOpen, 2, "the pool's size")
-		s.want(int(r.store.policy.ValidateEvery), 0, "the interval of idle tests")
+		s.want(int(r.store.pool.policy.ValidateEvery), 0, "the interval of idle tests")
 	})
 }
 

@@ -48,5 +48,5 @@ func (s *store) DropTable(ctx context.Context) error {
 
 // define runs DDL, which always commits.
 func (s *store) define(ctx context.Context, statement string) error {
-	return s.use(ctx, func(ctx context.Context, l *lease) error { return sqlstore.Exec(ctx, l, statement) })
+	return s.use(ctx, func(ctx context.Context, conn *connection) error { return sqlstore.Exec(ctx, conn, statement) })
 }

@@ -6,8 +6,8 @@ import (
 	"time"
 
 	"github.com/versa-store/versa/driver"
-	"github.com/versa-store/versa/internal/sqlpolicy"
 	"github.com/versa-store/versa/internal/sqlstore"
+	"github.com/versa-store/versa/internal/stopwatch"
 )
 
 // Under semi-synchronous replication a commit waits for a replica, but others may
@@ -21,15 +21,15 @@ const semiSyncMemory = 10 * time.Second
 
 type semiSyncAnswer struct {
 	enabled bool
-	asked   sqlpolicy.Stamp
+	asked   stopwatch.Stopwatch
 }
 
 // isSemiSync reports whether the server's commits wait for a replica.
 func (s *store) isSemiSync(ctx context.Context, q sqlstore.Querier) (bool, error) {
-	if last := s.semiSync.Load(); last != nil && last.asked.Age() < semiSyncMemory {
+	if last := s.semiSync.Load(); last != nil && last.asked.Elapsed() < semiSyncMemory {
 		return last.enabled, nil
 	}
-	answer := semiSyncAnswer{asked: sqlpolicy.Now()}
+	answer := semiSyncAnswer{asked: stopwatch.Start()}
 	if err := sqlstore.Each(ctx, q, semiSyncQuery, nil, []any{new(any), new(any)}, func() { answer.enabled = true }); err != nil {
 		return false, err
 	}
@@ -55,12 +55,12 @@ func firstExisting(rows []driver.Row) int {
 // ReadDurable commits a check of one row, which waits for the replica. The binary log
 // travels in order, so the replica then has all that the read has seen.
 func (s *store) ReadDurable(ctx context.Context, keys []driver.Key) (rows []driver.Row, err error) {
-	err = s.use(ctx, func(ctx context.Context, l *lease) error {
-		return transact(ctx, l, true, func(tx *script) error {
+	err = s.use(ctx, func(ctx context.Context, conn *connection) error {
+		return transact(ctx, conn, true, func(tx *pipeline) error {
 			if err := tx.flush(ctx); err != nil {
 				return err
 			}
-			if rows, err = s.readMany(ctx, l, keys, waitForLocks); err != nil {
+			if rows, err = s.readMany(ctx, conn, keys, waitForLocks); err != nil {
 				return err
 			}
 			var c changes

@@ -66,7 +66,7 @@ func (r *Repository) InTx(ctx context.Context, session Session, fn func(ctx cont
 
 func (r *Repository) source(session Session) sqlsession.Source[*sessionConn] {
 	connect := func(ctx context.Context) (*sessionConn, error) { return r.store.openSession(ctx, session) }
-	return sqlsession.Source[*sessionConn]{Repository: r.Repository, Policy: r.store.policy, Logger: r.store.logger, Connect: connect}
+	return sqlsession.Source[*sessionConn]{Repository: r.Repository, Policy: r.store.pool.policy, Logger: r.store.logger, Connect: connect}
 }
 
 // setsIsolation knows MySQL's name and MariaDB's, in either case as the servers do.

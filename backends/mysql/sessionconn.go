@@ -23,7 +23,7 @@ const (
 type sessionConn struct {
 	*sql.Conn
 	store *store
-	own   *lease // the same connection, for Versa's statements
+	own   *connection // the same connection, for Versa's statements
 	// lock is a named lock that it holds, by which it can be found and killed. Its
 	// id would not do: after a failover, that is somebody else's.
 	lock       string
@@ -32,21 +32,19 @@ type sessionConn struct {
 	ranOpaque  bool // a statement such as CALL has run since Versa last wrote
 }
 
-func killStatement(lock string) string { return "KILL CONNECTION IS_USED_LOCK('" + lock + "')" }
-
 func (s *store) openSession(ctx context.Context, session Session) (*sessionConn, error) {
 	setup, err := session.statements()
 	if err != nil {
 		return nil, sqlsession.Invalid(err)
 	}
-	lease, err := s.acquire(ctx, s.pool.borrowForSession)
+	own, err := s.pool.acquire(ctx, forSession)
 	if err != nil {
 		return nil, s.classify(err)
 	}
-	lease.unprepared, lease.spoiled = true, true
-	c := &sessionConn{Conn: lease.conn, store: s, own: lease, lock: "versa " + rand.Text(), ownsLevel: session.setsIsolation()}
+	own.unprepared, own.discard = true, true
+	c := &sessionConn{Conn: own.conn, store: s, own: own, lock: "versa " + rand.Text(), ownsLevel: session.setsIsolation()}
 	if err := c.setUp(ctx, setup); err != nil {
-		lease.release()
+		own.release()
 		return nil, c.setupFailure(err)
 	}
 	return c, nil
@@ -56,25 +54,25 @@ func (c *sessionConn) setUp(ctx context.Context, callers []string) error {
 	if err := ifKnown(sqlstore.Exec(ctx, c.own, "SET "+syncWait)); err != nil {
 		return err
 	}
-	set := fmt.Sprintf("SET autocommit = 1, wait_timeout = %d, @versa_lock = GET_LOCK('%s', 0)", c.store.sessionSilence(), c.lock)
-	if !c.store.borrowed {
+	set := fmt.Sprintf("SET autocommit = 1, wait_timeout = %d, @versa_lock = GET_LOCK('%s', 0)", c.store.sessionWaitTimeout(), c.lock)
+	if !c.store.pool.borrowed() {
 		set += ", " + namesUTF8
 	}
 	// The last borrower of a caller's pool may have left a transaction open.
 	return sqlstore.Exec(ctx, c.own, append([]string{rollback, set}, callers...)...)
 }
 
-// sessionSilence has the server keep a session for as long as Versa would, and no longer.
-func (s *store) sessionSilence() (seconds int) {
+// sessionWaitTimeout has the server keep a session for as long as Versa would, and no longer.
+func (s *store) sessionWaitTimeout() (seconds int) {
 	const most = 2147483 // on Windows
-	return int(min(s.policy.HoldLimit.Seconds()+2, most))
+	return int(min(s.pool.policy.HoldLimit.Seconds()+2, most))
 }
 
 func (c *sessionConn) setupFailure(err error) error {
 	if refused := explainLogin(err); refused != nil {
 		return refused
 	}
-	if c.store.learnFrom(err); serverError(err) == nil || isReplayable(err) {
+	if c.store.pool.noteError(err); serverError(err) == nil || isReplayable(err) {
 		return retry.Mark(err, retry.NotApplied)
 	}
 	return retry.Mark(fmt.Errorf("apply the session's role and settings: %w", err), retry.Permanent)
@@ -99,7 +97,7 @@ func (c *sessionConn) Admit(query string) (mayCommit bool, err error) {
 }
 
 func (c *sessionConn) Commit(ctx context.Context) error {
-	switch err := sqlstore.Exec(ctx, c.own, "SET "+shortSilence, sqlstore.ReleaseSavepoint); {
+	switch err := sqlstore.Exec(ctx, c.own, "SET "+shortIdleWait, sqlstore.ReleaseSavepoint); {
 	case is(err, codeNoSavepoint):
 		return driver.ErrTxEnded
 	case err != nil:
@@ -143,7 +141,7 @@ func (c *sessionConn) write(ctx context.Context, swaps []driver.Swap) error {
 	if fitsOneStatement(swaps) {
 		return c.store.writeInOne(ctx, c.own, swaps)
 	}
-	tx := &script{lease: c.own}
+	tx := &pipeline{connection: c.own}
 	if err := c.store.writeAll(ctx, tx, swaps, waitForLocks); err != nil {
 		return err
 	}
@@ -151,12 +149,12 @@ func (c *sessionConn) write(ctx context.Context, swaps []driver.Swap) error {
 }
 
 func (c *sessionConn) classify(err error) error {
-	c.store.learnFrom(err)
+	c.store.pool.noteError(err)
 	return c.store.classify(err)
 }
 
 func (c *sessionConn) Review(err error) error {
-	c.store.learnFrom(err)
+	c.store.pool.noteError(err)
 	return sqlstore.Review(err, isReplayable)
 }
 
@@ -164,13 +162,13 @@ func (c *sessionConn) Review(err error) error {
 // answers, the server may not know, and would keep them or go on with a statement.
 func (c *sessionConn) Close() {
 	defer c.own.release()
-	ctx, cancel := context.WithTimeout(context.Background(), c.store.policy.ValidateTimeout)
+	ctx, cancel := context.WithTimeout(context.Background(), c.store.pool.policy.ValidateTimeout)
 	defer cancel()
 	if sqlstore.Exec(ctx, c.own, rollback, "DO RELEASE_ALL_LOCKS()") == nil {
 		return
 	}
 	sqlstore.Discard(c.Conn)
-	ctx, cancel = context.WithTimeout(context.Background(), 2*c.store.policy.ValidateTimeout)
+	ctx, cancel = context.WithTimeout(context.Background(), 2*c.store.pool.policy.ValidateTimeout)
 	defer cancel()
 	c.store.pool.killHolder(ctx, c.lock)
 }

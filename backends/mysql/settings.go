@@ -28,6 +28,18 @@ const (
 	lacksSyncWait = "@@wsrep_on AND (@@wsrep_sync_wait & 15) <> 15"
 )
 
+// configure applies Versa's settings, and reports whether the server is a Galera node.
+func configure(ctx context.Context, conn sqlstore.DriverConn) (galera bool, err error) {
+	if _, err = conn.ExecContext(ctx, ownSettings, nil); err != nil {
+		return false, err
+	}
+	_, err = conn.ExecContext(ctx, "SET @versa_galera = "+oneOrFail("@@wsrep_on")+", "+syncWait, nil)
+	if is(err, codeUnknownVariable, codeOverflow) {
+		return false, nil
+	}
+	return err == nil, err
+}
+
 // ifKnown forgives a statement for naming a variable that the server does not have.
 func ifKnown(err error) error {
 	if is(err, codeUnknownVariable) {

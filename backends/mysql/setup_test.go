@@ -190,7 +190,7 @@ func (s *site) counter(r versa.Repository, key versa.Key) int {
 // warm leaves n idle connections in the pool.
 func (s *site) warm(r *Repository, n int) {
 	for range n {
-		l, err := r.store.acquire(s.Context(), r.store.pool.borrow)
+		l, err := r.store.pool.acquire(s.Context(), forVersa)
 		s.ok(err)
 		defer l.release()
 	}

@@ -19,8 +19,8 @@ func (s *store) Sweep(ctx context.Context, now time.Time, limit int) (removed in
 	if err != nil || keys == nil {
 		return 0, err
 	}
-	err = s.use(ctx, func(ctx context.Context, l *lease) error {
-		return transact(ctx, l, true, func(tx *script) error {
+	err = s.use(ctx, func(ctx context.Context, conn *connection) error {
+		return transact(ctx, conn, true, func(tx *pipeline) error {
 			removed, err = s.removeUnlocked(ctx, tx, keys, due)
 			return err
 		})
@@ -40,7 +40,7 @@ func (s *store) keysWhere(ctx context.Context, test string, limit int) (keys []d
 	return keys, err
 }
 
-func (s *store) removeUnlocked(ctx context.Context, tx *script, keys []driver.Key, test string) (int, error) {
+func (s *store) removeUnlocked(ctx context.Context, tx *pipeline, keys []driver.Key, test string) (int, error) {
 	locked, err := s.lock(ctx, tx, keys, skipLocked)
 	if err != nil || len(locked) == 0 {
 		return 0, err

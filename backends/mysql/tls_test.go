@@ -25,7 +25,7 @@ func (s *site) openAs(host, localURL string) *Repository {
 	address := u.Host
 	u.Host = host
 	r := s.open(u.String())
-	r.store.pool.(*ownPool).dialer.config.Addr = address
+	r.store.pool.connector.config.Addr = address
 	return r
 }
 

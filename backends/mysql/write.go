@@ -19,9 +19,9 @@ var errRefused = errors.New("a condition failed")
 
 func isRefusal(err error) bool { return errors.Is(err, errRefused) || is(err, codeDuplicate) }
 
-// metRival reports a write that had no effect because of another transaction.
-func metRival(err error) bool {
-	return errors.Is(err, errOvertaken) || is(err, codeLockWait, codeDeadlock)
+// isContention reports a write that had no effect because of another transaction.
+func isContention(err error) bool {
+	return errors.Is(err, errRowChanged) || is(err, codeLockWait, codeDeadlock)
 }
 
 // outcome turns the error of all-or-nothing work on n swaps into their results.
@@ -35,20 +35,20 @@ func (s *store) Write(ctx context.Context, swaps []driver.Swap) ([]driver.Result
 			return s.writeInOne(ctx, q, swaps)
 		}))
 	}
-	return outcome(len(swaps), s.use(ctx, func(ctx context.Context, l *lease) error {
-		return s.commitAll(ctx, l, swaps, waitForLocks)
+	return outcome(len(swaps), s.use(ctx, func(ctx context.Context, conn *connection) error {
+		return s.commitAll(ctx, conn, swaps, waitForLocks)
 	}))
 }
 
 // WriteGroup takes a locked row for a changed one: either way its commits go alone.
 func (s *store) WriteGroup(ctx context.Context, swaps []driver.Swap) ([]driver.Result, error) {
-	err := s.use(ctx, func(ctx context.Context, l *lease) error {
-		if l.own() && allInserts(swaps) {
-			return s.writeInOne(ctx, l, swaps)
+	err := s.use(ctx, func(ctx context.Context, conn *connection) error {
+		if conn.own() && allInserts(swaps) {
+			return s.writeInOne(ctx, conn, swaps)
 		}
-		return s.commitAll(ctx, l, swaps, skipLocked)
+		return s.commitAll(ctx, conn, swaps, skipLocked)
 	})
-	if metRival(err) {
+	if isContention(err) {
 		return driver.Results(len(swaps), driver.Busy), nil
 	}
 	return outcome(len(swaps), err)
@@ -79,15 +79,15 @@ func (s *store) writeInOne(ctx context.Context, q sqlstore.Querier, swaps []driv
 }
 
 // commitAll applies swaps in a transaction of their own.
-func (s *store) commitAll(ctx context.Context, l *lease, swaps []driver.Swap, locking string) error {
-	return transact(ctx, l, false, func(tx *script) error {
+func (s *store) commitAll(ctx context.Context, conn *connection, swaps []driver.Swap, locking string) error {
+	return transact(ctx, conn, false, func(tx *pipeline) error {
 		c, err := s.compare(ctx, tx, swaps, locking)
 		if err != nil {
 			return err
 		}
 		// One statement has seen all the checks hold. If no write depends on them, only a replica is left to wait for.
 		if len(c.checks.keys) == len(swaps) {
-			if semiSync, err := s.isSemiSync(ctx, l); err != nil || !semiSync {
+			if semiSync, err := s.isSemiSync(ctx, conn); err != nil || !semiSync {
 				return err
 			}
 		}
@@ -96,7 +96,7 @@ func (s *store) commitAll(ctx context.Context, l *lease, swaps []driver.Swap, lo
 }
 
 // writeAll applies swaps within a longer transaction, once tx is flushed.
-func (s *store) writeAll(ctx context.Context, tx *script, swaps []driver.Swap, locking string) error {
+func (s *store) writeAll(ctx context.Context, tx *pipeline, swaps []driver.Swap, locking string) error {
 	c, err := s.compare(ctx, tx, swaps, locking)
 	if err != nil {
 		return err
@@ -106,7 +106,7 @@ func (s *store) writeAll(ctx context.Context, tx *script, swaps []driver.Swap, l
 
 // compare locks the rows that must exist, and returns the changes if all are as
 // expected. A key that must be absent is left to its INSERT, which takes no gap lock.
-func (s *store) compare(ctx context.Context, tx *script, swaps []driver.Swap, locking string) (*changes, error) {
+func (s *store) compare(ctx context.Context, tx *pipeline, swaps []driver.Swap, locking string) (*changes, error) {
 	var keys []driver.Key
 	for i := range swaps {
 		if swaps[i].Expect != "" {
@@ -131,26 +131,26 @@ func (s *store) compare(ctx context.Context, tx *script, swaps []driver.Swap, lo
 // WriteEach takes one round trip for new keys, and otherwise two: one to lock
 // and compare the rows, and one to write and commit.
 func (s *store) WriteEach(ctx context.Context, swaps []driver.Swap) (results []driver.Result, err error) {
-	err = s.use(ctx, func(ctx context.Context, l *lease) error {
-		if l.own() && allInserts(swaps) {
+	err = s.use(ctx, func(ctx context.Context, conn *connection) error {
+		if conn.own() && allInserts(swaps) {
 			results = driver.Results(len(swaps), driver.Applied)
-			if err := s.writeInOne(ctx, l, swaps); !isRefusal(err) {
+			if err := s.writeInOne(ctx, conn, swaps); !isRefusal(err) {
 				return err
 			}
 		}
-		return transact(ctx, l, true, func(tx *script) error {
+		return transact(ctx, conn, true, func(tx *pipeline) error {
 			results, err = s.writeEach(ctx, tx, swaps)
 			return err
 		})
 	})
-	if metRival(err) || is(err, codeDuplicate) {
+	if isContention(err) || is(err, codeDuplicate) {
 		// A write met a row that was locked, or newer than the locking read.
 		return driver.Results(len(swaps), driver.Busy), nil
 	}
 	return results, err
 }
 
-func (s *store) writeEach(ctx context.Context, tx *script, swaps []driver.Swap) ([]driver.Result, error) {
+func (s *store) writeEach(ctx context.Context, tx *pipeline, swaps []driver.Swap) ([]driver.Result, error) {
 	keys := make([]driver.Key, len(swaps))
 	for i := range swaps {
 		keys[i] = swaps[i].Row.Key
@@ -176,14 +176,14 @@ func (s *store) writeEach(ctx context.Context, tx *script, swaps []driver.Swap) 
 }
 
 // lock returns the versions and trails of the rows that it locked.
-func (s *store) lock(ctx context.Context, tx *script, keys []driver.Key, locking string) (map[driver.Key]driver.Row, error) {
+func (s *store) lock(ctx context.Context, tx *pipeline, keys []driver.Key, locking string) (map[driver.Key]driver.Row, error) {
 	set := newKeySet(keys)
 	var c sqlstore.Cells
 	rows := make(map[driver.Key]driver.Row, len(keys))
 	// Where the writes that follow travel with their COMMIT, a second copy of that
 	// request would commit each by itself. So it begins with a statement that
 	// succeeds only once, in this transaction.
-	if tx.pipelined {
+	if tx.multiStatements {
 		tx.queue("SAVEPOINT locked")
 		defer tx.queue("RELEASE SAVEPOINT locked")
 	}

@@ -40,21 +40,3 @@ func LimitWait(ctx context.Context, limit time.Duration) (context.Context, conte
 	}
 	return context.WithTimeout(ctx, limit)
 }
-
-// A Stamp is the moment when a connection was opened or last used.
-type Stamp struct {
-	wall, monotonic time.Time
-}
-
-// Now returns the present moment.
-func Now() Stamp {
-	now := time.Now()
-	return Stamp{wall: now.Round(0), monotonic: now}
-}
-
-// Age goes by the larger of wall and monotonic time, since the latter may stand
-// still while a process is frozen, and the former may be set back.
-func (s Stamp) Age() time.Duration {
-	now := Now()
-	return max(now.wall.Sub(s.wall), now.monotonic.Sub(s.monotonic))
-}
