@@ -29,7 +29,7 @@ func (e *expectations) add(s *driver.Swap) {
 
 func (e *expectations) predicate() string { return newKeySet(e.keys).predicate(e.versions...) }
 
-// add takes a swap whose condition old has met.
+// add takes a swap, and the row that the locking read found to meet its condition.
 func (c *changes) add(s *driver.Swap, old driver.Row) {
 	switch {
 	case s.Check:
@@ -54,7 +54,8 @@ func (c *changes) write(ctx context.Context, tx *pipeline, table *sqlstore.Table
 }
 
 // update is an INSERT of rows that exist, which is the one way to give many rows their
-// own values without a temporary table. A row that has gone would count once, not twice.
+// own values without a temporary table. The server counts each updated row as two, and an
+// inserted one as one, so the count reveals a row that has been deleted meanwhile.
 func (c *changes) update(ctx context.Context, tx *pipeline, table *sqlstore.Table) error {
 	if c.updates == nil {
 		return nil
@@ -66,8 +67,8 @@ func (c *changes) update(ctx context.Context, tx *pipeline, table *sqlstore.Tabl
 	return tx.affect(ctx, insertStatement(table, c.updates, overwrite), 2*len(c.updates))
 }
 
-// check changes the checked rows and changes them back. A cluster finds
-// conflicts only among changed rows, and an UPDATE to the same values is no change.
+// check changes the checked rows and changes them back. A cluster detects conflicts
+// only among changed rows, and does not count an UPDATE to the same values as a change.
 func (c *changes) check(ctx context.Context, tx *pipeline, table *sqlstore.Table) error {
 	if c.checks.keys == nil {
 		return nil

@@ -104,8 +104,8 @@ func isAny(err error, targets ...error) bool {
 	return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
 }
 
-// classify marks an error of one of Versa's statements. An error that may hide
-// a commit keeps the mark that it has, which says if none was sent.
+// classify marks an error of one of Versa's statements. One that does not show
+// whether a commit happened is left as it is, since it is already marked if no commit was sent.
 func (s *store) classify(err error) error {
 	if err == nil || retry.ClassOf(err) == retry.Permanent {
 		return err
@@ -130,7 +130,7 @@ func isTransient(err error) bool {
 		codeTooManyStatements, codeUnknownStatement, codeReprepare)
 }
 
-// isRejection goes by the classes of SQLSTATE that blame the statement or its data.
+// isRejection reports an error that blames the statement or its data, mostly by its class of SQLSTATE.
 func isRejection(err error) bool {
 	e := serverError(err)
 	if is(err, codeNoSavepoint) {

@@ -74,7 +74,7 @@ type Config struct {
 func New(ctx context.Context, db *sql.DB, config Config, opts ...versa.Option) (*Repository, error) {
 	table, policy, err := sqlstore.Borrowing(db, config.Table, config.HoldLimit)
 	if err != nil {
-		return nil, sqlstore.Failure(versa.OpOpen, versa.ErrInvalid, err)
+		return nil, sqlstore.InvalidOpen(err)
 	}
 	s := &store{table: sqlstore.NewTable(table, &dialect), pool: newPool(db, policy), logger: slog.Default()}
 	s.unprepared.Store(true)

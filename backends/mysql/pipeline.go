@@ -11,7 +11,7 @@ import (
 )
 
 const (
-	// Both ignore the session's completion_type.
+	// Spelt out like this, neither depends on the session's completion_type.
 	commit   = "COMMIT AND NO CHAIN NO RELEASE"
 	rollback = "ROLLBACK AND NO CHAIN NO RELEASE"
 
@@ -69,15 +69,11 @@ func (p *pipeline) affect(ctx context.Context, statement string, n int) error {
 	if err := p.flush(ctx); err != nil {
 		return err
 	}
-	result, err := p.ExecContext(ctx, statement)
-	if err != nil {
-		return asRowChanged(err)
-	}
-	affected, err := result.RowsAffected()
+	affected, err := sqlstore.Affected(p.ExecContext(ctx, statement))
 	if err == nil && affected != int64(n) {
 		return errRowChanged
 	}
-	return err
+	return asRowChanged(err)
 }
 
 // each is [sqlstore.Each] after the pending statements.
@@ -122,7 +118,7 @@ func transactionStatements(conn *connection, isolate bool) (begin []string, rest
 	}
 	begin = []string{set}
 	if conn.needsTransaction {
-		begin = append(begin, rollback) // any statement of the last borrower's has begun one
+		begin = append(begin, rollback) // without autocommit, the last user has left a transaction open
 	}
 	if isolate {
 		begin = append(begin, readCommitted)

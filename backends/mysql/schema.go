@@ -30,7 +30,7 @@ func (s *store) Definition() (string, string) {
 	return s.table.DDL(schema) + ";", "GRANT SELECT, INSERT, UPDATE, DELETE ON " + s.table.Quoted + " TO the_user;"
 }
 
-// CreateTable looks first, since even IF NOT EXISTS needs the right to create.
+// CreateTable first looks for the table, since even IF NOT EXISTS needs the right to create.
 func (s *store) CreateTable(ctx context.Context) error {
 	if err := s.autocommit(ctx, s.table.Probe); !is(err, codeNoTable) {
 		return err

@@ -16,8 +16,8 @@ import (
 // semiSyncQuery knows the names of both servers. One row is enough, whatever sql_select_limit.
 const semiSyncQuery = "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('rpl_semi_sync_master_enabled', 'rpl_semi_sync_source_enabled') AND Value = 'ON'"
 
-// semiSyncMemory is how long an answer is kept. The setting changes while a server runs, as it does at a promotion.
-const semiSyncMemory = 10 * time.Second
+// semiSyncTTL is how long an answer is kept. The setting changes while a server runs, as it does at a promotion.
+const semiSyncTTL = 10 * time.Second
 
 type semiSyncAnswer struct {
 	enabled bool
@@ -26,7 +26,7 @@ type semiSyncAnswer struct {
 
 // isSemiSync reports whether the server's commits wait for a replica.
 func (s *store) isSemiSync(ctx context.Context, q sqlstore.Querier) (bool, error) {
-	if last := s.semiSync.Load(); last != nil && last.asked.Elapsed() < semiSyncMemory {
+	if last := s.semiSync.Load(); last != nil && last.asked.Elapsed() < semiSyncTTL {
 		return last.enabled, nil
 	}
 	answer := semiSyncAnswer{asked: stopwatch.Start()}

@@ -138,14 +138,7 @@ func (c *sessionConn) write(ctx context.Context, swaps []driver.Swap) error {
 		}
 		c.ranOpaque = false
 	}
-	if fitsOneStatement(swaps) {
-		return c.store.writeInOne(ctx, c.own, swaps)
-	}
-	tx := &pipeline{connection: c.own}
-	if err := c.store.writeAll(ctx, tx, swaps, waitForLocks); err != nil {
-		return err
-	}
-	return tx.flush(ctx)
+	return c.store.writeAll(ctx, c.own, swaps)
 }
 
 func (c *sessionConn) classify(err error) error {

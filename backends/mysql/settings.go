@@ -15,7 +15,7 @@ const ownSettings = "SET " + namesUTF8 + "; " + commit +
 	"; SET autocommit = 1, sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', sql_select_limit = 18446744073709551615, " + shortLockWait +
 	", @versa_silence = @@wait_timeout, @versa_read_only = " + readOnly + "; SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED"
 
-// readOnly covers Aurora, whose readers set only the second.
+// readOnly includes innodb_read_only, which is the only one of the two that Aurora's readers set.
 const readOnly = "CONCAT(@@read_only, @@innodb_read_only)"
 
 // ping fails, as autocommit cannot be 2, if the server has been demoted or promoted since the connection was opened.
@@ -40,7 +40,7 @@ func configure(ctx context.Context, conn sqlstore.DriverConn) (galera bool, err 
 	return err == nil, err
 }
 
-// ifKnown forgives a statement for naming a variable that the server does not have.
+// ifKnown ignores the error of a statement that names a variable which the server does not have.
 func ifKnown(err error) error {
 	if is(err, codeUnknownVariable) {
 		return nil
@@ -73,7 +73,7 @@ func findQuirks(ctx context.Context, q sqlstore.Querier) (found quirks, err erro
 		found.needsTransaction = true
 		return found, err
 	}
-	// A savepoint outlasts its statement only where statements do not commit by themselves.
+	// This finds autocommit=0, the only mode in which a savepoint outlasts its statement.
 	if err = sqlstore.Exec(ctx, q, "SAVEPOINT versa_probe", "RELEASE SAVEPOINT versa_probe"); !is(err, codeNoSavepoint) {
 		return quirks{needsTransaction: true}, err
 	}

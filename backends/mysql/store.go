@@ -22,7 +22,7 @@ var dialect = sqlstore.Dialect{
 // byPrimaryKey keeps the planner from scanning, and so locking, all of a small table.
 const byPrimaryKey = " FORCE INDEX (PRIMARY)"
 
-// after spells out a comparison of rows, which neither server makes into an index range.
+// after spells out a comparison of rows, since neither server turns (a, b) > (x, y) into an index range.
 func after(columns, values []string) string {
 	greater := columns[0] + " > " + values[0]
 	if len(columns) == 1 {

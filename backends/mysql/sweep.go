@@ -46,11 +46,7 @@ func (s *store) removeUnlocked(ctx context.Context, tx *pipeline, keys []driver.
 		return 0, err
 	}
 	// Only the form of DELETE for several tables takes an index hint.
-	result, err := tx.ExecContext(ctx, "DELETE "+s.table.Quoted+" FROM "+s.table.Quoted+byPrimaryKey+
-		" WHERE "+newKeySet(slices.Collect(maps.Keys(locked))).predicate()+" AND "+test)
-	if err != nil {
-		return 0, err
-	}
-	removed, err := result.RowsAffected()
+	removed, err := sqlstore.Affected(tx.ExecContext(ctx, "DELETE "+s.table.Quoted+" FROM "+s.table.Quoted+byPrimaryKey+
+		" WHERE "+newKeySet(slices.Collect(maps.Keys(locked))).predicate()+" AND "+test))
 	return int(removed), err
 }

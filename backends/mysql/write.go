@@ -14,10 +14,7 @@ const (
 	skipLocked   = " FOR UPDATE SKIP LOCKED"
 )
 
-// errRefused ends the work on swaps whose condition failed.
-var errRefused = errors.New("a condition failed")
-
-func isRefusal(err error) bool { return errors.Is(err, errRefused) || is(err, codeDuplicate) }
+func isRefusal(err error) bool { return errors.Is(err, sqlstore.ErrRefused) || is(err, codeDuplicate) }
 
 // isContention reports a write that had no effect because of another transaction.
 func isContention(err error) bool {
@@ -26,7 +23,10 @@ func isContention(err error) bool {
 
 // outcome turns the error of all-or-nothing work on n swaps into their results.
 func outcome(n int, err error) ([]driver.Result, error) {
-	return sqlstore.Outcome(n, isRefusal(err), err)
+	if isRefusal(err) {
+		err = sqlstore.ErrRefused
+	}
+	return sqlstore.Outcome(n, err)
 }
 
 func (s *store) Write(ctx context.Context, swaps []driver.Swap) ([]driver.Result, error) {
@@ -40,7 +40,8 @@ func (s *store) Write(ctx context.Context, swaps []driver.Swap) ([]driver.Result
 	}))
 }
 
-// WriteGroup takes a locked row for a changed one: either way its commits go alone.
+// WriteGroup reports a locked row as a refusal. It need not tell the two apart, since
+// after either the core sends each commit of the batch by itself.
 func (s *store) WriteGroup(ctx context.Context, swaps []driver.Swap) ([]driver.Result, error) {
 	err := s.use(ctx, func(ctx context.Context, conn *connection) error {
 		if conn.own() && allInserts(swaps) {
@@ -64,18 +65,14 @@ func allInserts(swaps []driver.Swap) bool {
 
 // writeInOne applies swaps that fit one statement.
 func (s *store) writeInOne(ctx context.Context, q sqlstore.Querier, swaps []driver.Swap) error {
-	if len(swaps) > 1 {
-		rows := make([]*driver.Row, len(swaps))
-		for i := range swaps {
-			rows[i] = &swaps[i].Row
-		}
-		return sqlstore.Exec(ctx, q, insertStatement(s.table, rows, ""))
+	if len(swaps) == 1 {
+		return s.table.Swap(ctx, q, &swaps[0])
 	}
-	held, err := s.table.Swap(ctx, q, &swaps[0])
-	if err == nil && !held {
-		return errRefused
+	rows := make([]*driver.Row, len(swaps))
+	for i := range swaps {
+		rows[i] = &swaps[i].Row
 	}
-	return err
+	return sqlstore.Exec(ctx, q, insertStatement(s.table, rows, ""))
 }
 
 // commitAll applies swaps in a transaction of their own.
@@ -85,7 +82,8 @@ func (s *store) commitAll(ctx context.Context, conn *connection, swaps []driver.
 		if err != nil {
 			return err
 		}
-		// One statement has seen all the checks hold. If no write depends on them, only a replica is left to wait for.
+		// A commit of nothing but checks is complete once one statement has seen them all hold.
+		// It goes on to write only in order to wait for a semi-synchronous replica.
 		if len(c.checks.keys) == len(swaps) {
 			if semiSync, err := s.isSemiSync(ctx, conn); err != nil || !semiSync {
 				return err
@@ -95,13 +93,20 @@ func (s *store) commitAll(ctx context.Context, conn *connection, swaps []driver.
 	})
 }
 
-// writeAll applies swaps within a longer transaction, once tx is flushed.
-func (s *store) writeAll(ctx context.Context, tx *pipeline, swaps []driver.Swap, locking string) error {
-	c, err := s.compare(ctx, tx, swaps, locking)
+// writeAll applies swaps within a transaction that is already open on conn.
+func (s *store) writeAll(ctx context.Context, conn *connection, swaps []driver.Swap) error {
+	if fitsOneStatement(swaps) {
+		return s.writeInOne(ctx, conn, swaps)
+	}
+	tx := &pipeline{connection: conn}
+	c, err := s.compare(ctx, tx, swaps, waitForLocks)
+	if err == nil {
+		err = c.write(ctx, tx, s.table)
+	}
 	if err != nil {
 		return err
 	}
-	return c.write(ctx, tx, s.table)
+	return tx.flush(ctx)
 }
 
 // compare locks the rows that must exist, and returns the changes if all are as
@@ -121,7 +126,7 @@ func (s *store) compare(ctx context.Context, tx *pipeline, swaps []driver.Swap, 
 	for i := range swaps {
 		old := locked[swaps[i].Row.Key]
 		if old.Version != swaps[i].Expect {
-			return nil, errRefused
+			return nil, sqlstore.ErrRefused
 		}
 		c.add(&swaps[i], old)
 	}
@@ -180,9 +185,9 @@ func (s *store) lock(ctx context.Context, tx *pipeline, keys []driver.Key, locki
 	set := newKeySet(keys)
 	var c sqlstore.Cells
 	rows := make(map[driver.Key]driver.Row, len(keys))
-	// Where the writes that follow travel with their COMMIT, a second copy of that
-	// request would commit each by itself. So it begins with a statement that
-	// succeeds only once, in this transaction.
+	// The writes that follow may share a request with their COMMIT. If the network delivered
+	// that request twice, the second copy would commit each write by itself. So it begins by
+	// releasing a savepoint, which succeeds only once, and only in this transaction.
 	if tx.multiStatements {
 		tx.queue("SAVEPOINT locked")
 		defer tx.queue("RELEASE SAVEPOINT locked")

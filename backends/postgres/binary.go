@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"encoding/binary"
-	"sync"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
@@ -10,27 +9,19 @@ import (
 )
 
 // args are a statement's parameters in PostgreSQL's binary format. Sharing one
-// buffer, and passing by pgx's reflection, keeps a call to a few allocations.
+// buffer, and bypassing pgx's reflection, keeps a call to a few allocations.
 type args struct {
 	values [][]byte
 	buffer []byte
 }
 
-// spareArgs are for parameters that only pass through on their way into arrays.
-var spareArgs = sync.Pool{New: func() any { return new(newArgs(4096)) }}
-
 // arraysOf returns, as one array for each column, the rows that add makes of the chosen items.
 func arraysOf[T any](items []T, chosen []int, types []uint32, add func(*args, *T)) [][]byte {
-	spare := spareArgs.Get().(*args)
-	a := args{spare.values, spare.buffer}
+	a := newArgs(len(chosen) * len(types))
 	for _, i := range chosen {
 		add(&a, &items[i])
 	}
-	arrays := a.arrays(types)
-	clear(a.values)
-	spare.values = a.values[:0]
-	spareArgs.Put(spare)
-	return arrays
+	return a.arrays(types)
 }
 
 func newArgs(count int) args {
@@ -74,7 +65,8 @@ var (
 	}
 )
 
-// arrays turns the parameters of many rows into one array for each column.
+// arrays turns the parameters of many rows into one array for each column. pgtype's
+// codecs allocate for each element, which costs a batched Create a tenth more CPU time.
 func (a *args) arrays(types []uint32) [][]byte {
 	const headerSize, lengthSize = 20, 4
 	size := len(types) * headerSize
@@ -104,7 +96,7 @@ func appendElement(array, value []byte) []byte {
 	return append(binary.BigEndian.AppendUint32(array, uint32(length)), value...)
 }
 
-// integer decodes one of any width that is not negative. NULL is zero.
+// integer decodes a field of any width, which must not be negative. NULL is zero.
 func integer(field []byte) (n int64) {
 	for _, b := range field {
 		n = n<<8 | int64(b)
@@ -114,7 +106,8 @@ func integer(field []byte) (n int64) {
 
 func isTrue(field []byte) bool { return integer(field) != 0 }
 
-// decodeRow decodes [stateColumns], [rowColumns] or [readColumns].
+// decodeRow decodes [stateColumns], [rowColumns] or [readColumns]. pgx reuses the
+// fields, so the value and the trail are copied, into one allocation.
 func decodeRow(fields [][]byte) driver.Row {
 	row := driver.Row{
 		Format:    int(integer(fields[0])),

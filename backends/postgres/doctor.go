@@ -7,13 +7,14 @@ import (
 	"strings"
 
 	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/sqlstore"
 )
 
-// A checkup is a query for one row: whether all is well, and what was found.
-// [store.checkupStep] fills in the names in braces.
-type checkup struct{ name, sql, remedy string }
+// A doctorCheck is a query for one row, which says whether all is well and what was found.
+// [store.checkStep] fills in the names in braces.
+type doctorCheck struct{ name, sql, remedy string }
 
-var serverCheckups = []checkup{
+var serverChecks = []doctorCheck{
 	{"server", `SELECT current_setting('server_version_num')::integer >= 150000, 'PostgreSQL ' || current_setting('server_version')`,
 		"upgrade to PostgreSQL 15 or later"},
 	{"encoding", `SELECT e = 'UTF8', 'the database is in ' || e FROM current_setting('server_encoding') e`,
@@ -30,9 +31,12 @@ var serverCheckups = []checkup{
 	{"idle timeout", `SELECT setting::bigint = 0 OR setting::bigint > {idle}, 'idle_session_timeout is ' || current_setting(name)
 		FROM pg_settings WHERE name = 'idle_session_timeout'`,
 		"set pool_idle_timeout below it, so that the pool closes a connection before the server does"},
+	{"pooler", `SELECT true, CASE WHEN pg_backend_pid() = {pid} THEN 'none; the connection is direct'
+		WHEN {prepare} THEN 'there is one, and prepare=true trusts it to keep prepared statements'
+		ELSE 'there is one, so no statement is prepared; if it keeps them, as PgBouncer 1.24 does, prepare=true is faster' END`, ""},
 }
 
-var tableCheckups = []checkup{
+var tableChecks = []doctorCheck{
 	{"key", `SELECT count(*) = 1, CASE count(*) WHEN 1 THEN 'the primary key orders keys as bytes' ELSE 'the primary key is not Versa''s' END
 		FROM pg_constraint WHERE conrelid = {table} AND pg_get_constraintdef(oid) = 'PRIMARY KEY (` + keyColumns + `)'
 		AND NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = conrelid AND attnum = ANY (conkey)
@@ -47,12 +51,12 @@ var tableCheckups = []checkup{
 }
 
 var (
-	securityOn = checkup{"row-level security", `SELECT active AND policies = '` + policyName + `',
+	securityOn = doctorCheck{"row-level security", `SELECT active AND policies = '` + policyName + `',
 		format('%s for this role; permissive policies: %s', CASE WHEN active THEN 'enforced' ELSE 'not enforced' END, policies)
 		FROM (SELECT row_security_active({table}) AS active, coalesce(string_agg(polname, ', '), 'none') AS policies
 			FROM pg_policy WHERE polrelid = {table} AND polpermissive) p`,
 		"connect as a role that is neither a superuser nor has BYPASSRLS, and leave " + policyName + ", which create=true adds, as the only permissive policy"}
-	securityOff = checkup{"row-level security", `SELECT count(*) = 0, CASE count(*) WHEN 0 THEN 'not in use' ELSE 'the table has it, but the URL does not ask for it' END
+	securityOff = doctorCheck{"row-level security", `SELECT count(*) = 0, CASE count(*) WHEN 0 THEN 'not in use' ELSE 'the table has it, but the URL does not ask for it' END
 		FROM pg_policy WHERE polrelid = {table} AND polname = '` + policyName + `'`,
 		"add rls=true to the URL"}
 )
@@ -63,24 +67,24 @@ var backupAdvice = driver.Finding{Check: "backup", Detail: "row-level security h
 
 func (s *store) Examine(ctx context.Context) (findings []driver.Finding, err error) {
 	err = s.onConnection(ctx, func(c connection) error {
-		found, err := s.survey(ctx, c)
+		found, err := s.describeTable(ctx, c)
 		if err != nil {
 			return err
 		}
 		findings = []driver.Finding{s.schemaFinding(found)}
 		var steps []step
-		for _, check := range s.checkups(found) {
-			steps = append(steps, s.checkupStep(check, &findings))
+		for _, check := range s.checksFor(found) {
+			steps = append(steps, s.checkStep(c, check, &findings))
 		}
 		if found.hasPolicy {
 			findings = append(findings, backupAdvice)
 		}
-		return exchange(ctx, c.PgConn, nil, append(steps, s.poolerStep(c, &findings)))
+		return exchange(ctx, c.PgConn, nil, steps)
 	})
 	return findings, err
 }
 
-func (s *store) schemaFinding(found survey) driver.Finding {
+func (s *store) schemaFinding(found tableInfo) driver.Finding {
 	f := driver.Finding{Check: "schema", Detail: "the table " + s.quotedName()}
 	switch {
 	case !found.exists:
@@ -93,42 +97,25 @@ func (s *store) schemaFinding(found survey) driver.Finding {
 	return f
 }
 
-// poolerStep knows a pooler as [store.initStep] does.
-func (s *store) poolerStep(c connection, findings *[]driver.Finding) step {
-	return step{statement: &statement{sql: "SELECT pg_backend_pid()"}, row: func(fields [][]byte) {
-		f := driver.Finding{Check: "pooler", Detail: "none; the connection is direct"}
-		switch {
-		case integer(fields[0]) == int64(c.PID()):
-		case s.trustsPooler:
-			f.Detail = "there is one, and prepare=true trusts it to keep prepared statements"
-		default:
-			f.Detail = "there is one, so no statement is prepared; if it keeps them, as PgBouncer 1.24 does, prepare=true is faster"
-		}
-		*findings = append(*findings, f)
-	}}
-}
-
-func (s *store) checkups(found survey) []checkup {
+func (s *store) checksFor(found tableInfo) []doctorCheck {
 	switch {
 	case !found.hasColumns:
-		return serverCheckups
+		return serverChecks
 	case s.rls:
-		return slices.Concat(tableCheckups, []checkup{securityOn}, serverCheckups)
+		return slices.Concat(tableChecks, []doctorCheck{securityOn}, serverChecks)
 	}
-	return slices.Concat(tableCheckups, []checkup{securityOff}, serverCheckups)
+	return slices.Concat(tableChecks, []doctorCheck{securityOff}, serverChecks)
 }
 
-func (s *store) checkupStep(check checkup, findings *[]driver.Finding) step {
+func (s *store) checkStep(c connection, check doctorCheck, findings *[]driver.Finding) step {
 	sql := strings.NewReplacer(
 		"{table}", "'"+s.quotedName()+"'::regclass",
 		"{idle}", strconv.FormatInt(s.pool.policy.IdleTimeout.Milliseconds(), 10),
+		"{pid}", strconv.FormatUint(uint64(c.PID()), 10),
+		"{prepare}", strconv.FormatBool(s.trustsPooler),
 		"{max_open}", strconv.Itoa(s.pool.policy.MaxOpen),
 	).Replace(check.sql)
 	return step{statement: &statement{sql: sql}, row: func(fields [][]byte) {
-		finding := driver.Finding{Check: check.name, Detail: string(fields[1])}
-		if !isTrue(fields[0]) {
-			finding.Remedy = check.remedy
-		}
-		*findings = append(*findings, finding)
+		*findings = append(*findings, sqlstore.Finding(check.name, string(fields[1]), isTrue(fields[0]), check.remedy))
 	}}
 }

@@ -51,7 +51,7 @@ func hasPrefix(code string, prefixes ...string) bool {
 	return slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(code, prefix) })
 }
 
-// classOf sorts the failure of a request that commits by itself. Only an ERROR
+// classOf classifies the failure of a request that commits by itself. Only an ERROR
 // proves a rollback: whatever ends the connection may have followed the commit.
 func classOf(err error) retry.Class {
 	e, ok := errors.AsType[*pgconn.PgError](err)
@@ -66,7 +66,7 @@ func classOf(err error) retry.Class {
 	return retry.Permanent
 }
 
-// isStatementLost reports a prepared statement that a pooler has mislaid, or that a change to its table has outdated.
+// isStatementLost reports a prepared statement that a pooler has lost, or that a change to its table has outdated.
 func isStatementLost(err error) bool {
 	e, ok := errors.AsType[*pgconn.PgError](err)
 	return ok && (e.Code == unknownStatement || e.Code == duplicateStatement ||
@@ -114,7 +114,7 @@ func (s *store) securityMismatch() error {
 	return retry.Mark(fmt.Errorf(format, driver.ErrDenied, s.name), retry.Permanent)
 }
 
-// unmetLogins are pgx's words for a login that it will not make. It has no types for them.
+// unmetLogins are pgx's messages when it refuses the server's way of logging in. It has no error types for them.
 var unmetLogins = []string{
 	"channel binding required", "require_auth check failed", "sslcertmode check failed",
 	"server does not support SCRAM-SHA-256", "invalid SCRAM", "no GSSAPI provider",

@@ -18,7 +18,7 @@ type step struct {
 	describes bool // this step prepares the statement
 }
 
-// preparedSet holds the statements of one connection, by name. In a nil one nothing is prepared.
+// preparedSet holds the prepared statements of one connection, by name. A nil set turns preparing off.
 type preparedSet map[string]*pgconn.StatementDescription
 
 var allBinary = []int16{1}
@@ -50,7 +50,8 @@ func exchange(ctx context.Context, conn *pgconn.PgConn, prepared preparedSet, st
 	return cmp.Or(err, closeErr)
 }
 
-// queue leaves a nil description for a statement that it has asked to prepare.
+// queue sends the step. If it asks to prepare the statement, it stores a nil description
+// until the answer comes, so that a later step of the same exchange does not ask again.
 func (s *step) queue(pipeline *pgconn.Pipeline, prepared preparedSet) {
 	switch description, known := prepared[s.name]; {
 	case prepared == nil || s.name == "":

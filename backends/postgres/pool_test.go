@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"net/url"
+	"slices"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -16,6 +18,7 @@ import (
 	"github.com/versa-store/versa/backends/postgres"
 	"github.com/versa-store/versa/conformance/launch"
 	"github.com/versa-store/versa/conformance/proxy"
+	"github.com/versa-store/versa/driver"
 	"github.com/versa-store/versa/internal/testenv"
 	"github.com/versa-store/versa/retry"
 )
@@ -83,6 +86,19 @@ func TestNothingIsPreparedBehindAPoolerUnlessAsked(t *testing.T) {
 	want(r, "prepared by default", r.ask(use(""), postgres.Session{}, prepared), "false")
 	want(r, "prepared when asked", r.ask(use("prepare=true"), postgres.Session{}, prepared), "true")
 	want(r, "retries of a client that meets another's statements", versa.StatsOf(use("prepare=true")).Retries, 1)
+}
+
+func TestTheDoctorRecognizesAPooler(t *testing.T) {
+	r := newRig(t)
+	says := func(params, words string) bool {
+		findings, err := versa.Driver(r.open(params)).(driver.Doctor).Examine(t.Context())
+		r.ok(err)
+		return slices.ContainsFunc(findings, func(f driver.Finding) bool { return f.Check == "pooler" && strings.Contains(f.Detail, words) })
+	}
+	want(r, "a direct connection", says("", "direct"), true)
+	r.bounce("1")
+	want(r, "a pooler", says("", "no statement is prepared"), true)
+	want(r, "a trusted pooler", says("prepare=true", "trusts it"), true)
 }
 
 func TestDeadConnectionsAreNotTriedInTurn(t *testing.T) {

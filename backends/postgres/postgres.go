@@ -76,9 +76,9 @@ func New(ctx context.Context, pool *pgxpool.Pool, config Config, opts ...versa.O
 	table, err := sqlpolicy.ParseTable(config.Table)
 	switch {
 	case err != nil:
-		return nil, sqlstore.Failure(versa.OpOpen, versa.ErrInvalid, err)
+		return nil, sqlstore.InvalidOpen(err)
 	case pool == nil || config.HoldLimit < 0:
-		return nil, sqlstore.Failure(versa.OpOpen, versa.ErrInvalid, errors.New("the pool must not be nil, nor the hold limit negative"))
+		return nil, sqlstore.InvalidOpen(errors.New("the pool must not be nil, nor the hold limit negative"))
 	}
 	s := newStore(borrowPool(pool, config.HoldLimit), table, config.RowLevelSecurity)
 	r, err := versa.New(ctx, s, opts...)

@@ -23,7 +23,7 @@ const (
 		unnest($2::text[]) AS partition, unnest($3::smallint[]) AS kind, unnest($4::text[]) AS id`
 	hasInputKey = "namespace = i.namespace AND partition = i.partition AND kind = i.kind AND id = i.id"
 
-	// rowOfInput stays a lookup for each key: OFFSET keeps the planner from making it a join.
+	// rowOfInput looks up each key by itself. OFFSET keeps the planner from turning that into a join.
 	rowOfInput = "LATERAL (SELECT " + readColumns + " FROM {table} WHERE " + hasInputKey + " OFFSET 0) r"
 
 	readOneSQL  = "SELECT " + readColumns + " FROM {table} WHERE " + hasKey

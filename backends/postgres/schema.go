@@ -38,28 +38,30 @@ EXCEPTION WHEN feature_not_supported THEN NULL;
 END $$;
 `
 
-// surveySQL takes the table's quoted name, and its schema's.
-var surveySQL = &statement{sql: `SELECT c.oid IS NOT NULL, $2::text = '' OR EXISTS (SELECT FROM pg_namespace WHERE nspname = $2::text),
+// describeSQL takes the table's quoted name, and its schema's.
+var describeSQL = &statement{sql: `SELECT c.oid IS NOT NULL, $2::text = '' OR EXISTS (SELECT FROM pg_namespace WHERE nspname = $2::text),
 	(SELECT count(*) FROM pg_attribute WHERE attrelid = c.oid AND attname = ANY (string_to_array('` + keyColumns + ", " + rowColumns + `', ', '))) = 14,
 	c.relrowsecurity AND c.relforcerowsecurity AND EXISTS (SELECT FROM pg_policy WHERE polrelid = c.oid AND polname = '` + policyName + `'),
 	current_setting('server_encoding')
 	FROM (SELECT) one LEFT JOIN pg_class c ON c.oid = to_regclass($1::text)`}
 
-// A survey is what the catalog says of the table.
-type survey struct {
+// A tableInfo is what the catalog says of the table.
+type tableInfo struct {
 	exists, hasSchema, hasColumns, hasPolicy bool
 	encoding                                 string
 }
 
-func (s *store) survey(ctx context.Context, c connection) (found survey, err error) {
+func (s *store) describeTable(ctx context.Context, c connection) (found tableInfo, err error) {
 	err = exchange(ctx, c.PgConn, nil, []step{{
-		statement: surveySQL, args: [][]byte{[]byte(s.quotedName()), []byte(s.name.Schema)},
-		row: func(f [][]byte) { found = survey{isTrue(f[0]), isTrue(f[1]), isTrue(f[2]), isTrue(f[3]), string(f[4])} },
+		statement: describeSQL, args: [][]byte{[]byte(s.quotedName()), []byte(s.name.Schema)},
+		row: func(f [][]byte) {
+			found = tableInfo{isTrue(f[0]), isTrue(f[1]), isTrue(f[2]), isTrue(f[3]), string(f[4])}
+		},
 	}})
 	return found, err
 }
 
-// onConnection runs an administrative task, which marks only the errors that are its own.
+// onConnection runs an administrative task, and classifies its error unless the task has marked that as permanent.
 func (s *store) onConnection(ctx context.Context, task func(connection) error) error {
 	c, err := s.pool.acquire(ctx)
 	if err != nil {
@@ -73,11 +75,11 @@ func (s *store) onConnection(ctx context.Context, task func(connection) error) e
 	return s.classify(err)
 }
 
-// CreateTable makes everything in one transaction. Of several at once one wins,
-// and the others fail on a duplicate name once it has committed, and look again.
+// CreateTable makes everything in one transaction. When several processes race,
+// the losers fail on a duplicate name once the winner has committed, and then look again.
 func (s *store) CreateTable(ctx context.Context) error {
 	return s.onConnection(ctx, func(c connection) (err error) {
-		for range 3 { // the schema, the table, and a look that finds both
+		for range 3 { // it can lose the race for the schema, and then the one for the table
 			err = s.createMissing(ctx, c)
 			if !slices.Contains([]string{uniqueViolation, duplicateObject, duplicateSchema, duplicateTable}, codeOf(err)) {
 				break
@@ -88,7 +90,7 @@ func (s *store) CreateTable(ctx context.Context) error {
 }
 
 func (s *store) createMissing(ctx context.Context, c connection) error {
-	found, err := s.survey(ctx, c)
+	found, err := s.describeTable(ctx, c)
 	switch {
 	case err != nil:
 		return err
@@ -103,7 +105,7 @@ func (s *store) createMissing(ctx context.Context, c connection) error {
 	return nil
 }
 
-func (s *store) definitionOfMissing(found survey) (sql string) {
+func (s *store) definitionOfMissing(found tableInfo) (sql string) {
 	if !found.hasSchema {
 		sql += `CREATE SCHEMA IF NOT EXISTS "` + s.name.Schema + "\";\n"
 	}
@@ -118,7 +120,7 @@ func (s *store) definitionOfMissing(found survey) (sql string) {
 
 func (s *store) DropTable(ctx context.Context) error {
 	return s.onConnection(ctx, func(c connection) error {
-		switch found, err := s.survey(ctx, c); {
+		switch found, err := s.describeTable(ctx, c); {
 		case err != nil || !found.exists:
 			return err
 		case !found.hasColumns:
@@ -136,5 +138,5 @@ func (s *store) Definition() (schema, permissions string) {
 		permissions += `GRANT USAGE ON SCHEMA "` + s.name.Schema + "\" TO your_role;\n"
 	}
 	permissions += "GRANT SELECT, INSERT, UPDATE, DELETE ON " + s.quotedName() + " TO your_role;\n"
-	return s.definitionOfMissing(survey{hasSchema: s.name.Schema == ""}), permissions
+	return s.definitionOfMissing(tableInfo{hasSchema: s.name.Schema == ""}), permissions
 }

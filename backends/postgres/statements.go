@@ -9,8 +9,8 @@ import (
 // A statement is SQL whose parameters are all cast, and sent in binary.
 type statement struct {
 	sql string
-	// name is what it is prepared as, if it is. It follows from the text, so a
-	// statement that another client left behind a pooler is the same statement.
+	// name is empty if it is never prepared. It is derived from the text, so a statement of
+	// the same name that another client has prepared through a pooler is the same statement.
 	name        string
 	needsTuning bool // its plan is only sure to use the index under [tuning]
 	writes      bool // its commit waits for the standby, if there is one
@@ -35,7 +35,7 @@ func writing(s *statement) *statement {
 // A setting is a server parameter and its value.
 type setting struct{ name, value string }
 
-// tuning leaves the planner only the index, since a plan made while a table was
+// tuning makes the planner use the index, since a plan made while a table was
 // small stays in use as it grows. The lock timeout turns a long wait for a row
 // into a failure that is known not to have been applied.
 var tuning = []setting{

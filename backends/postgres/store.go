@@ -21,7 +21,7 @@ type table struct {
 	send func(ctx context.Context, build func() []step) error
 }
 
-// A store is the table as the pool reaches it.
+// A store is a [table] whose requests each take a connection from the pool.
 type store struct {
 	table
 	pool *pool
@@ -29,10 +29,10 @@ type store struct {
 	rls  bool
 	id   string // the same for all stores that initialize a connection alike
 
-	trustsPooler bool     // to keep prepared statements
-	bySchema     sync.Map // of [store.statementsIn]
+	trustsPooler bool     // prepare=true: statements are prepared even behind a pooler
+	bySchema     sync.Map // the cache of [store.statementsIn]
 
-	// What the server has shown it needs. Each costs speed, so it starts off.
+	// Each of these costs speed, so it is turned on only once an error has shown the need.
 	unnamed      atomic.Bool // prepared statements get lost
 	setIsolation atomic.Bool // the default isolation is stricter than READ COMMITTED
 }
@@ -77,14 +77,14 @@ func (s *store) sendPooled(ctx context.Context, build func() []step) error {
 	}
 	err = s.sendOn(ctx, c, build())
 	if codeOf(err) == uniqueViolation && !c.IsClosed() {
-		err = s.sendOn(ctx, c, build()) // a lost race, and no fault: see commitSQL
+		err = s.sendOn(ctx, c, build()) // another writer inserted a key first: see commitSQL
 	}
 	s.adapt(err)
 	s.pool.release(c, err)
 	return s.classify(err)
 }
 
-// adapt learns from a failure how to put later requests, its retry among them.
+// adapt changes how later requests are sent, the retry among them, so that they avoid this failure.
 func (s *store) adapt(err error) {
 	switch {
 	case isStatementLost(err):
@@ -94,7 +94,7 @@ func (s *store) adapt(err error) {
 	}
 }
 
-// sendOn puts before the steps whatever their connection still needs.
+// sendOn runs the steps, after those that set up their connection and transaction.
 func (s *store) sendOn(ctx context.Context, c connection, steps []step) error {
 	var prelude []step
 	if s.setIsolation.Load() {

@@ -51,9 +51,9 @@ const (
 		selectMissed + "i.n NOT IN (TABLE done)"
 
 	// commitSQL locks the rows that it expects, in the order given, and writes
-	// only if every condition holds. What it did not update it inserts, so a key
-	// that changed unseen since the statement began is a unique violation. That
-	// rolls everything back, and a second run sees the change.
+	// only if every condition holds. It inserts every row that it did not update. So if
+	// another writer has changed a key since the statement's snapshot, the result is a unique
+	// violation. That rolls everything back, and a second run sees the change.
 	commitSQL = "WITH " + inputSwaps + `,
 		found AS (SELECT *, CASE expect WHEN '' THEN (SELECT ctid FROM {table} WHERE ` + hasInputKey + `)
 			ELSE (` + lockExpected + `) END AS place FROM input i),
@@ -69,7 +69,7 @@ const (
 		ORDER BY purge_at LIMIT $2::bigint FOR UPDATE SKIP LOCKED))`
 )
 
-// row adds the key and [rowColumns], all but the trail's origin.
+// row adds the key and [rowColumns], except for the trail's origin.
 func (a *args) row(row *driver.Row) {
 	a.key(&row.Key)
 	a.int16(row.Format)
@@ -171,7 +171,8 @@ func (s *store) WriteEach(ctx context.Context, swaps []driver.Swap) ([]driver.Re
 }
 
 // writeEachSteps returns steps that change the result of each swap that is not applied.
-// An update skips a locked row. An insert cannot, so it waits briefly, before any update holds a lock.
+// An update skips a locked row. An insert cannot, so it waits briefly. The inserts go
+// first, so that no update holds a lock during that wait.
 func (t *table) writeEachSteps(swaps []driver.Swap, results []driver.Result) (steps []step) {
 	add := func(statement *statement, chosen []int) {
 		for namespace, group := range t.scopes(chosen, func(i int) string { return swaps[i].Row.Key.Namespace }) {
@@ -194,7 +195,8 @@ func (t *table) writeEachSteps(swaps []driver.Swap, results []driver.Result) (st
 	return steps
 }
 
-// missed explains a swap that was not applied. If the row seen met its condition, another writer had it.
+// missed returns the result of a swap that was not applied. If the row that the statement
+// saw met the condition, then the swap was skipped because another writer had locked that row.
 func missed(s *driver.Swap, seen driver.Row) driver.Result {
 	if seen.Version == s.Expect {
 		return driver.Result{Outcome: driver.Busy}

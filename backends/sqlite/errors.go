@@ -31,8 +31,8 @@ func isBusy(err error) bool {
 	return code == sqlite3.SQLITE_BUSY || code == sqlite3.SQLITE_LOCKED || code == sqlite3.SQLITE_PROTOCOL
 }
 
-// classify marks an error of one of Versa's statements. One that may hide a
-// commit, such as a failed sync, keeps the mark that it has.
+// classify marks an error of one of Versa's statements. One that does not show whether
+// a commit happened, such as a failed sync, is left as it is.
 func (s *store) classify(err error) error {
 	if err == nil || retry.ClassOf(err) == retry.Permanent {
 		return err
@@ -56,7 +56,7 @@ func (s *store) classify(err error) error {
 	return err
 }
 
-// permanent names the file, where that is known.
+// permanent returns a permanent error, which names the file unless the pool is the caller's.
 func (s *store) permanent(format string, cause error) error {
 	if !s.borrowed() {
 		cause = fmt.Errorf("%s: %w", s.path, cause)

@@ -65,7 +65,7 @@ func (s *store) prepareFile(ctx context.Context, conn *sql.Conn) error {
 	if err := sqlstore.Exec(ctx, conn, "PRAGMA journal_mode = WAL"); codeOf(err) != sqlite3.SQLITE_READONLY {
 		return err
 	}
-	return nil // it can still be read
+	return nil // a read-only file keeps its journal mode, and can still be read
 }
 
 func (s *store) checkOneDatabase(ctx context.Context, conn *sql.Conn) error {

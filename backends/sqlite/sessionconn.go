@@ -94,7 +94,7 @@ func (c *sessionConn) Scan(ctx context.Context, r driver.Range) ([]driver.Row, s
 }
 
 func (c *sessionConn) Write(ctx context.Context, swaps []driver.Swap) ([]driver.Result, error) {
-	results, err := outcome(len(swaps), c.write(ctx, swaps))
+	results, err := sqlstore.Outcome(len(swaps), c.write(ctx, swaps))
 	return results, c.store.classify(err)
 }
 
@@ -106,8 +106,8 @@ func (c *sessionConn) write(ctx context.Context, swaps []driver.Swap) error {
 		return err
 	}
 	switch err := c.store.writeAll(ctx, c.Conn, swaps); {
-	case errors.Is(err, errRefused):
-		return cmp.Or(sqlstore.Exec(ctx, c, "ROLLBACK TO versa_write", "RELEASE versa_write"), errRefused)
+	case errors.Is(err, sqlstore.ErrRefused):
+		return cmp.Or(sqlstore.Exec(ctx, c, "ROLLBACK TO versa_write", "RELEASE versa_write"), sqlstore.ErrRefused)
 	case err != nil:
 		return err
 	}

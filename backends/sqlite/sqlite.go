@@ -70,7 +70,7 @@ func New(ctx context.Context, db *sql.DB, config Config, opts ...versa.Option) (
 		s, err = newStore(name, policy, slog.Default())
 	}
 	if err != nil {
-		return nil, sqlstore.Failure(versa.OpOpen, versa.ErrInvalid, err)
+		return nil, sqlstore.InvalidOpen(err)
 	}
 	s.readers, s.writer = db, db
 	r, err := versa.New(ctx, s, opts...)

@@ -70,7 +70,7 @@ func (s *store) Close() error {
 
 type work func(ctx context.Context, conn *sql.Conn) error
 
-// use runs fn on a connection of db, again while another holds the file, and classes its error.
+// use runs fn on a connection of db, repeats it while the file is locked, and classifies its error.
 func (s *store) use(ctx context.Context, db *sql.DB, fn work) error {
 	return s.classify(whileBusy(ctx, func() error {
 		conn, err := sqlstore.Borrow(ctx, db, s.policy.WaitTimeout)
@@ -82,7 +82,7 @@ func (s *store) use(ctx context.Context, db *sql.DB, fn work) error {
 	}))
 }
 
-// useBriefly is use for statements that touch a few rows by key. Those on Versa's
+// useBriefly is [store.use] for statements that touch a few rows by key. Those on Versa's
 // own connections never wait for a lock, so they are spared the goroutine that
 // the driver starts for each to watch a context.
 func (s *store) useBriefly(ctx context.Context, db *sql.DB, fn work) error {
@@ -92,8 +92,8 @@ func (s *store) useBriefly(ctx context.Context, db *sql.DB, fn work) error {
 	return s.use(ctx, db, func(_ context.Context, conn *sql.Conn) error { return fn(context.Background(), conn) })
 }
 
-// whileBusy polls at a steady pace. SQLite's own wait backs off to a tenth of a
-// second, so that a process which has waited longest is the least likely to get in.
+// whileBusy repeats fn at a steady pace while the file is locked. SQLite's own wait backs off to
+// a tenth of a second, so the process that has waited longest would be the least likely to get the lock.
 func whileBusy(ctx context.Context, fn func() error) error {
 	err := fn()
 	for isBusy(err) {
@@ -128,7 +128,7 @@ func inTransaction(begin string, fn work) work {
 	}
 }
 
-// rollBack closes the connection unless it is then outside any transaction.
+// rollBack ends any open transaction. If it cannot, it closes the connection.
 func rollBack(conn *sql.Conn) {
 	if err := sqlstore.Exec(context.Background(), conn, "ROLLBACK"); err != nil && !says(err, "no transaction is active") {
 		sqlstore.Discard(conn)

@@ -76,8 +76,10 @@ func TestCheck(t *testing.T) {
 					ctx, cancel = context.WithTimeout(ctx, c.patience)
 					defer cancel()
 				}
-				// One ping is enough for a second check too.
-				usable := p.Check(ctx, p.conn, p.ping) && p.Check(ctx, p.conn, p.ping)
+				usable := p.Check(ctx, p.conn, p.ping)
+				if usable { // a second check needs no further ping
+					usable = p.Check(ctx, p.conn, p.ping)
+				}
 				if got := (outcome{usable, p.pings.Load(), p.replaced.Load()}); got != c.want {
 					t.Errorf("got %+v, want %+v", got, c.want)
 				}

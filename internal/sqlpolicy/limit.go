@@ -9,7 +9,7 @@ import (
 const (
 	// growAfter is how long a pool does without a further connection once the server has refused one.
 	growAfter = time.Second
-	// idlePoll finds the connections that others give back to a caller's own pool.
+	// idlePoll is how often a waiting call looks for the connections that others give back to a caller's own pool.
 	idlePoll = 5 * time.Millisecond
 )
 
@@ -52,7 +52,7 @@ func (l *ServerLimit) Acquire(ctx context.Context, wait time.Duration, take func
 	}
 }
 
-// try reports a refusal that is worth waiting out.
+// try calls take. If the server is full and the pool has a connection to wait for, it records that and reports again.
 func (l *ServerLimit) try(take func() error) (again bool, err error) {
 	if err = take(); err == nil || !l.isFull(err) {
 		return false, err
@@ -93,14 +93,15 @@ func (l *ServerLimit) tryInTurn(ctx context.Context, take func() error) (again b
 	return again, err
 }
 
-// mustWait reports whether the pool would dial in vain. It may replace a connection that it has closed.
+// mustWait reports whether take would open a connection that the server is likely to refuse.
+// That is not so once the pool has closed one, or after growAfter.
 func (l *ServerLimit) mustWait() bool {
 	last := l.refusal.Load()
 	open, idle := l.count()
 	return last != nil && idle == 0 && open >= last.open && time.Since(last.at) < growAfter
 }
 
-// Released follows the return of a connection to the pool.
+// Released wakes a waiting call. It must be called after a connection has gone back to the pool.
 func (l *ServerLimit) Released() {
 	if l.refusal.Load() != nil {
 		select {

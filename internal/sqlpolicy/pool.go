@@ -1,6 +1,5 @@
 // Package sqlpolicy holds what the PostgreSQL and MySQL backends share without
-// any SDK: pool defaults, table names, the limit on holding a connection, and
-// the wording of errors.
+// any SDK: the policy of their pools, table names, and the wording of errors.
 package sqlpolicy
 
 import (
@@ -32,8 +31,8 @@ func Pool(p driver.PoolPolicy, serverless bool) driver.PoolPolicy {
 	return p.Or(defaults)
 }
 
-// LimitWait returns the context in which to wait about limit for a connection. A
-// timer is dear beside a lookup, so an attempt's own deadline serves if it is near enough.
+// LimitWait returns the context in which to wait about limit for a connection. A timer is
+// costly compared with a lookup, so it starts none if ctx has a deadline that is near enough.
 func LimitWait(ctx context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
 	if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) <= limit+limit/8 {
 		return ctx, func() {}

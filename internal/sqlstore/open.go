@@ -22,12 +22,12 @@ func Open[S driver.Store](ctx context.Context, scheme, url string, opts []versa.
 	store, ok := versa.Driver(r).(S)
 	if !ok {
 		_ = r.Close()
-		return nil, store, Failure(versa.OpOpen, versa.ErrInvalid, fmt.Errorf("%[1]s.Open takes a %[1]s: URL; use versa.Open for any other", scheme))
+		return nil, store, InvalidOpen(fmt.Errorf("%[1]s.Open takes a %[1]s: URL; use versa.Open for any other", scheme))
 	}
 	return r, store, nil
 }
 
-// TableOf reads the URL parameters table and rls.
+// TableOf reads the URL parameter table, for a server that must refuse rls=true.
 func TableOf(server string, params map[string]string) (sqlpolicy.Table, error) {
 	if rls, err := strconv.ParseBool(cmp.Or(params["rls"], "false")); err != nil || rls {
 		return sqlpolicy.Table{}, fmt.Errorf("%s has no row-level security, so it cannot enforce namespaces itself: leave out rls, or use PostgreSQL", server)
@@ -35,7 +35,7 @@ func TableOf(server string, params map[string]string) (sqlpolicy.Table, error) {
 	return sqlpolicy.ParseTable(params["table"])
 }
 
-// Borrowing checks what a constructor over the caller's own pool was given.
+// Borrowing checks the arguments of a constructor over the caller's own pool, and returns its table and policy.
 func Borrowing(db *sql.DB, table string, holdLimit time.Duration) (sqlpolicy.Table, driver.PoolPolicy, error) {
 	if db == nil || holdLimit < 0 {
 		return sqlpolicy.Table{}, driver.PoolPolicy{}, errors.New("the pool must not be nil, nor the hold limit negative")
@@ -44,7 +44,7 @@ func Borrowing(db *sql.DB, table string, holdLimit time.Duration) (sqlpolicy.Tab
 	return name, sqlpolicy.Pool(driver.PoolPolicy{MaxOpen: db.Stats().MaxOpenConnections, HoldLimit: holdLimit}, false), err
 }
 
-// Failure returns an error in the form that the core gives its own.
-func Failure(op versa.Operation, kind, cause error) error {
-	return &versa.Error{Op: op, Index: -1, Kind: kind, Err: cause}
+// InvalidOpen returns the error of a constructor's bad argument, in the form that the core gives its own.
+func InvalidOpen(cause error) error {
+	return &versa.Error{Op: versa.OpOpen, Index: -1, Kind: versa.ErrInvalid, Err: cause}
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/versa-store/versa/retry"
 )
 
-// OpenDB returns a pool that keeps up to maxOpen connections, each while it is in use.
+// OpenDB returns a pool of up to maxOpen connections, which closes one only after idleTimeout.
 func OpenDB(connector sqldriver.Connector, maxOpen int, idleTimeout time.Duration) *sql.DB {
 	db := sql.OpenDB(connector)
 	db.SetMaxOpenConns(maxOpen)
@@ -21,9 +21,8 @@ func OpenDB(connector sqldriver.Connector, maxOpen int, idleTimeout time.Duratio
 	return db
 }
 
-// Borrow takes a connection, waiting about limit at most. Statements go through one,
-// and never through the pool, which would send them again by itself.
-// Its error is marked as not applied.
+// Borrow takes a connection, waiting about limit at most. Its error is marked as not applied.
+// Statements must go through a sql.Conn, because a sql.DB would send them again by itself.
 func Borrow(ctx context.Context, db *sql.DB, limit time.Duration) (*sql.Conn, error) {
 	start := time.Now()
 	ctx, cancel := sqlpolicy.LimitWait(ctx, limit)

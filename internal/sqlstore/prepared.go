@@ -25,8 +25,8 @@ type preparedStatement interface {
 }
 
 // KeepPrepared returns a connection that prepares each of queries at its first
-// use, and keeps it. A sql.Stmt would not do: one prepared on the pool resends
-// by itself and cannot join a sql.Conn, and one prepared on a sql.Conn ends with it.
+// use, and keeps it. A sql.Stmt cannot do this. One that is prepared on a sql.DB retries by
+// itself and cannot run on a given sql.Conn, and one that is prepared on a sql.Conn ends with its release.
 func KeepPrepared(conn DriverConn, queries []string) DriverConn {
 	c := &preparingConn{conn, make(map[string]preparedStatement, len(queries))}
 	for _, query := range queries {

@@ -1,11 +1,12 @@
 // Package sqlstore is the database/sql code that the MySQL and SQLite backends
 // share: the statements on one row, scans, and the caller's own SQL. It imports
-// no driver, and leaves the classing of errors to the backends.
+// no driver, and leaves the classification of errors to the backends.
 package sqlstore
 
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -62,7 +63,7 @@ type Table struct {
 	scanner             sqlscan.Scanner
 }
 
-// NewTable prepares nothing and sends nothing.
+// NewTable only builds the text of the statements.
 func NewTable(name sqlpolicy.Table, dialect *Dialect) *Table {
 	t := &Table{Name: name, Quoted: name.Quoted("`"), dialect: dialect}
 	t.read = "SELECT " + RowColumns + " FROM " + t.Quoted + " WHERE " + keyIs + " LIMIT 1"
@@ -99,22 +100,24 @@ func (t *Table) Read(ctx context.Context, q Querier, key driver.Key) (row driver
 	return row, err
 }
 
-// Swap runs one swap as one statement, and reports whether its condition held.
+// ErrRefused ends the work on swaps when the condition of one does not hold.
+var ErrRefused = errors.New("a condition failed")
+
+// Swap runs one swap as one statement, and returns [ErrRefused] unless its condition held.
 // Since a swap always changes the version, it does not matter whether the
 // server counts the rows that it matched or those that it changed.
-func (t *Table) Swap(ctx context.Context, q Querier, s *driver.Swap) (held bool, err error) {
+func (t *Table) Swap(ctx context.Context, q Querier, s *driver.Swap) (err error) {
+	var n int64
 	if s.Check {
-		args := append(KeyArgs(nil, s.Row.Key), []byte(s.Expect))
-		err = Each(ctx, q, t.check, args, []any{new(int)}, func() { held = true })
-		return held, err
+		err = Each(ctx, q, t.check, append(KeyArgs(nil, s.Row.Key), []byte(s.Expect)), []any{&n}, func() {})
+	} else {
+		statement, args := t.swapStatement(s)
+		n, err = Affected(q.ExecContext(ctx, statement, args...))
 	}
-	statement, args := t.swapStatement(s)
-	result, err := q.ExecContext(ctx, statement, args...)
-	if err != nil {
-		return false, err
+	if err == nil && n != 1 {
+		return ErrRefused
 	}
-	n, err := result.RowsAffected()
-	return n == 1, err
+	return err
 }
 
 func (t *Table) swapStatement(s *driver.Swap) (statement string, args []any) {
@@ -156,12 +159,20 @@ func Exec(ctx context.Context, q Querier, statements ...string) error {
 	return nil
 }
 
+// Affected takes what ExecContext returned, and returns the number of rows that it affected.
+func Affected(result sql.Result, err error) (int64, error) {
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
+}
+
 // Outcome returns the results of all-or-nothing work on n swaps that ended with err.
-func Outcome(n int, refused bool, err error) ([]driver.Result, error) {
+func Outcome(n int, err error) ([]driver.Result, error) {
 	switch {
 	case err == nil:
 		return driver.Results(n, driver.Applied), nil
-	case refused:
+	case errors.Is(err, ErrRefused):
 		return driver.Results(n, driver.Refused), nil
 	}
 	return nil, err
