@@ -109,7 +109,7 @@ var ErrRefused = errors.New("a condition failed")
 func (t *Table) Swap(ctx context.Context, q Querier, s *driver.Swap) (err error) {
 	var n int64
 	if s.Check {
-		err = Each(ctx, q, t.check, append(KeyArgs(nil, s.Row.Key), []byte(s.Expect)), []any{&n}, func() {})
+		err = Each(ctx, q, t.check, append(KeyArgs(nil, s.Row.Key), []byte(s.Expect)), []any{new(int)}, func() { n++ })
 	} else {
 		statement, args := t.swapStatement(s)
 		n, err = Affected(q.ExecContext(ctx, statement, args...))
