@@ -99,3 +99,11 @@ func TestLostRacesEndWithTheContentionTimeout(t *testing.T) {
 		}
 	})
 }
+
+func TestAReadOfNoKeysSendsNothing(t *testing.T) {
+	core := coretest.New()
+	rows, err := core.Call(t.Context()).Read(nil, 0)
+	if sent := core.Store.Requests(); len(rows) != 0 || err != nil || sent != "" {
+		t.Errorf("got %v, %v after %q", rows, err, sent)
+	}
+}

@@ -10,10 +10,10 @@ import (
 	"github.com/versa-store/versa/internal/errs"
 )
 
-// Read returns the rows of any number of distinct keys, in their order.
+// Read returns the rows of any number of distinct keys, in their order. No store is asked for none.
 func (c *Call) Read(keys []driver.Key, mode Mode) ([]driver.Row, error) {
 	most := c.client.config.Limits.ReadKeys
-	if len(keys) <= most {
+	if len(keys) > 0 && len(keys) <= most {
 		return c.readPart(keys, mode)
 	}
 	rows := make([]driver.Row, 0, len(keys))
