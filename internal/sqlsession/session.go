@@ -34,6 +34,7 @@ type Session struct {
 	endStatement     func()
 	failure          error // the first in a transaction, marked
 	mayHaveCommitted bool  // by the caller's own SQL
+	ended            bool  // COMMIT was sent, so the connection may be another's by now
 	closed           bool
 }
 
@@ -124,7 +125,7 @@ func (s *Session) Run(ctx context.Context, sql string, send func(context.Context
 func (s *Session) Recover(undo func() error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.closeRows(); s.closed || s.ctx.Err() != nil || errors.Is(s.failure, driver.ErrTxEnded) {
+	if s.closeRows(); s.closed || s.ended || s.ctx.Err() != nil || errors.Is(s.failure, driver.ErrTxEnded) {
 		return
 	}
 	if err := undo(); err != nil {
@@ -170,7 +171,7 @@ func (s *Session) ready() error {
 	switch cause := context.Cause(s.ctx); {
 	case errors.Is(cause, sqlpolicy.ErrHeldTooLong):
 		return cause
-	case s.closed:
+	case s.closed, s.ended:
 		return errReturned
 	case s.rows != nil && s.rows.Open():
 		return s.fail(errRowsOpen)
@@ -181,6 +182,7 @@ func (s *Session) ready() error {
 
 // fail keeps a marked error as the transaction's first failure, and returns it. Before COMMIT, nothing has been applied.
 func (s *Session) fail(err error) error {
+	s.mayHaveCommitted = s.mayHaveCommitted || errors.Is(err, driver.ErrTxEnded)
 	if err = retry.Unapplied(err); s.inTx && s.failure == nil {
 		s.failure = err
 	}

@@ -157,6 +157,7 @@ func (t Tx) Scan(ctx context.Context, r driver.Range) (rows []driver.Row, next s
 func (t Tx) Commit(ctx context.Context) error {
 	return t.run(ctx, func(ctx context.Context) error {
 		err := t.conn.Commit(ctx)
+		t.ended = true
 		_ = t.fail(err) // what that returns says "not applied", which a COMMIT may have been
 		return err
 	})
