@@ -30,13 +30,17 @@ type Reply[T any] struct {
 	Cost   float64 // this call's share of the units charged
 }
 
-// The replies to a read and to a write, and the functions that send one request of each.
-type (
-	ReadReply  = Reply[[]driver.Row]
-	WriteReply = Reply[[]driver.Result]
-	ReadFunc   func(context.Context, []driver.Key) ReadReply
-	WriteFunc  func(context.Context, []driver.Swap) WriteReply
-)
+// A ReadReply is the answer to a read.
+type ReadReply = Reply[[]driver.Row]
+
+// A WriteReply is the answer to a write.
+type WriteReply = Reply[[]driver.Result]
+
+// A ReadFunc sends one read.
+type ReadFunc func(context.Context, []driver.Key) ReadReply
+
+// A WriteFunc sends one write.
+type WriteFunc func(context.Context, []driver.Swap) WriteReply
 
 // share returns one of n calls' parts of a reply, as yet without its value.
 func (r Reply[T]) share(n int) Reply[T] {

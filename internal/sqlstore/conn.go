@@ -62,7 +62,7 @@ func (t *Tx) ExecContext(ctx context.Context, query string, args ...any) (result
 // QueryContext is that of [sql.Conn]. The rows must be closed before the next statement.
 func (t *Tx) QueryContext(ctx context.Context, query string, args ...any) (rows *sql.Rows, err error) {
 	err = t.session.Run(ctx, query, func(ctx context.Context) (*sqlsession.Rows, error) {
-		rows, err = t.conn.QueryContext(ctx, query, args...)
+		rows, err = t.conn.QueryContext(ctx, query, args...) //nolint:rowserrcheck // Close checks.
 		return &sqlsession.Rows{
 			Open:  func() bool { _, closed := rows.Columns(); return closed == nil },
 			Close: func() error { return cmp.Or(rows.Close(), rows.Err()) },
