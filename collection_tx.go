@@ -98,6 +98,11 @@ func (t TxCollection[T]) Delete(id string) error { return t.tx.Delete(t.collecti
 // Now is [Tx.Now].
 func (t TxCollection[T]) Now() time.Time { return t.tx.Now() }
 
+// VersionInto is [Tx.VersionInto].
+func (t TxCollection[T]) VersionInto(id string, dst *Version) {
+	t.tx.VersionInto(t.collection.recordID(id), dst)
+}
+
 // A txWrite is one of the methods by which a Tx stores a value.
 type txWrite func(id string, value []byte, opts ...WriteOption) error
 

@@ -11,6 +11,7 @@ import (
 	"github.com/versa-store/versa/internal/hotkey"
 	"github.com/versa-store/versa/internal/request"
 	"github.com/versa-store/versa/internal/row"
+	"github.com/versa-store/versa/internal/span"
 	"github.com/versa-store/versa/internal/sweep"
 )
 
@@ -20,6 +21,7 @@ type engine struct {
 	combiner *hotkey.Combiner // nil if updates are not combined
 	table    *commit.Table
 	client   *request.Client
+	span     *span.Store  // nil if the backend commits across partitions by itself
 	backend  driver.Store // as it was opened, without the user's wrappers
 
 	limits       driver.Limits
@@ -35,6 +37,10 @@ func newEngine(backend driver.Store, s settings) (*engine, error) {
 	e := &engine{backend: backend, limits: store.Limits(), interceptors: s.interceptors}
 	if err := s.FitToBackend(&e.limits); err != nil {
 		return nil, err
+	}
+	if !e.limits.SpansPartitions {
+		e.span = span.New(store, e.limits, s.Now)
+		store = e.span.Extended(backend)
 	}
 	e.client = request.NewClient(request.Config{
 		Store: store, Backend: backend, Limits: e.limits,

@@ -8,6 +8,7 @@ import (
 	"github.com/versa-store/versa/internal/errs"
 	"github.com/versa-store/versa/internal/request"
 	"github.com/versa-store/versa/internal/row"
+	"github.com/versa-store/versa/internal/sweep"
 )
 
 // A repository is one namespace of an engine.
@@ -94,12 +95,29 @@ func StatsOf(r Repository) Stats {
 
 // Sweep removes every tombstone, receipt and expired record that has been dead
 // for an hour, in all namespaces, and returns how many. Writers do this as they
-// go, so it is never required. On DynamoDB and Cosmos DB the server's TTL does
-// it, and Sweep does nothing.
+// go, so it is never required. On DynamoDB and Cosmos DB the server's TTL does it.
+//
+// On Cosmos DB it instead finishes the rows that [Stranded] counts, and returns how many.
 func Sweep(ctx context.Context, r Repository) (removed int, err error) {
-	err = r.view().do(ctx, OpSweep, Key{}, func(c *request.Call) (err error) {
-		removed, err = r.view().table.Sweeps.All(c)
+	err = r.view().do(ctx, OpSweep, Key{}, func(c *request.Call) error {
+		finished, err := sweep.Commits(c, r.view().span, true)
+		if err == nil {
+			removed, err = r.view().table.Sweeps.All(c)
+		}
+		removed += finished
 		return err
 	})
 	return removed, err
+}
+
+// Stranded returns how many rows, in all namespaces, were left by commits across partitions
+// whose process stopped midway. Only a backend that needs several requests for such a
+// commit has any, as Cosmos DB does, and there it scans the table. They do no harm: readers
+// see through them, and the next writer of each record finishes them, as does [Sweep].
+func Stranded(ctx context.Context, r Repository) (rows int, err error) {
+	err = r.view().do(ctx, OpSweep, Key{}, func(c *request.Call) (err error) {
+		rows, err = sweep.Commits(c, r.view().span, false)
+		return err
+	})
+	return rows, err
 }

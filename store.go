@@ -33,8 +33,7 @@ import (
 )
 
 // A Key names a record. Both parts are 1 to 320 bytes of UTF-8 without NUL,
-// compared and ordered as bytes. Records of one partition can be listed in
-// order and committed together.
+// compared and ordered as bytes. Records of one partition can be listed in order.
 type Key struct{ Partition, ID string }
 
 // A Version names one value of one record. It is opaque, good in any process,
@@ -108,8 +107,8 @@ type Repository interface {
 	// again if another writer got in first. It may return SkipWrite or
 	// DeleteRecord as its error; any other is returned as it is, with nothing written.
 	Update(ctx context.Context, key Key, fn func(current Record) ([]byte, error), opts ...WriteOption) (Record, error)
-	// Commit applies all of ops or none: up to 99, with 1 MiB of values, in one
-	// partition, with no key twice. It returns each key's version afterwards,
+	// Commit applies all of ops or none: up to 99, with 1 MiB of values, in any
+	// partitions, with no key twice. It returns each key's version afterwards,
 	// which is empty for an absent record. A conflict names the first Op that failed.
 	Commit(ctx context.Context, ops []Op, opts ...WriteOption) ([]Version, error)
 

@@ -15,14 +15,15 @@ import (
 	"github.com/versa-store/versa/internal/row"
 )
 
-// Transact runs fn, which reads and writes records of one partition through tx,
-// and commits its writes if nothing that it read has changed. If something has,
+// Transact runs fn, which reads and writes records through tx, and commits its
+// writes if nothing that it read has changed. The IDs that it names are in the given
+// partition, and [Tx.At] reaches any other of the namespace. If something has changed,
 // fn runs again, even if it failed, since it may have failed on a mix of old and
 // new values. Otherwise its error is returned as it is, with nothing written.
 //
 // fn may name up to 99 records. It should have no effects but those on tx.
 //
-// With an [IdempotencyKey], a repeated call writes nothing and returns nil. It
+// An [IdempotencyKey] belongs to the given partition. With one, a repeated call writes nothing and returns nil. It
 // runs fn once more, on the values that the first call read, only to see that
 // it names the same records: if not, the result is [ErrKeyReused]. So choose
 // new IDs before the call, or derive them from the idempotency key or [Tx.Now].
@@ -34,23 +35,37 @@ func Transact(ctx context.Context, r Repository, partition string, fn func(tx *T
 		if err := cmp.Or(row.ValidateName("partition", partition), needFunction(fn != nil), options.err); err != nil {
 			return err
 		}
-		return repo.writer(c, partition, options).Transact(func(run *commit.Tx) error {
-			tx := &Tx{repo: repo, partition: partition, expiry: options.expiry, run: run}
+		var last *txRun
+		err := repo.writer(c, partition, options).Transact(func(run *commit.Tx) error {
+			last = &txRun{repo: repo, expiry: options.expiry, run: run}
+			tx := &Tx{last, partition}
 			return tx.end(fn(tx))
 		})
+		if err == nil {
+			for dst, key := range last.wanted {
+				*dst = Version(last.run.Written(key))
+			}
+		}
+		return err
 	})
 }
 
 // A Tx is one run of a [Transact] function. It sees its own writes, which have
 // no Version until they are committed. It is safe for concurrent use.
 type Tx struct {
-	repo      *repository
+	*txRun
 	partition string
-	expiry    row.Expiry // for writes that give none
+}
+
+// A txRun is what the views of a transaction from all partitions share.
+type txRun struct {
+	repo   *repository
+	expiry row.Expiry // for writes that give none
 
 	mu     sync.Mutex
 	run    *commit.Tx
-	broken error // a failure that dooms this run, whatever the function makes of it
+	broken error                   // a failure that dooms this run, whatever the function makes of it
+	wanted map[*Version]driver.Key // by [Tx.VersionInto]
 }
 
 var errTxOver = errs.Invalidf("the Tx is used after its function has returned")
@@ -118,7 +133,25 @@ func (tx *Tx) Delete(id string) error {
 	return tx.do(OpDelete, id, func(key driver.Key) error { return tx.run.Set(key, row.Change{Effect: row.Delete}) })
 }
 
-// Partition returns the partition that the transaction works in.
+// At returns the same transaction, seen from another partition of its namespace.
+// Whatever is read and written through either is committed together.
+func (tx *Tx) At(partition string) *Tx { return &Tx{tx.txRun, partition} }
+
+// VersionInto has *dst set to the version that the transaction gives a record, if and when
+// [Transact] returns nil. That is empty unless the function stores the record. A repeat
+// under an [IdempotencyKey] gets the version that the first call wrote.
+func (tx *Tx) VersionInto(id string, dst *Version) {
+	tx.mu.Lock()
+	defer tx.mu.Unlock()
+	if tx.wanted == nil {
+		tx.wanted = map[*Version]driver.Key{}
+	}
+	if dst != nil {
+		tx.wanted[dst] = tx.repo.storedKey(Key{tx.partition, id})
+	}
+}
+
+// Partition returns the partition whose records tx names.
 func (tx *Tx) Partition() string { return tx.partition }
 
 // Now returns the time at which this run of the function began, by the repository's
@@ -132,7 +165,7 @@ func (tx *Tx) do(op Operation, id string, step func(driver.Key) error) error {
 	tx.mu.Lock()
 	defer tx.mu.Unlock()
 	key := Key{tx.partition, id}
-	err := cmp.Or(tx.broken, row.ValidateName("ID", id))
+	err := cmp.Or(tx.broken, row.ValidateKey(tx.repo.storedKey(key)))
 	if err == nil {
 		err = step(tx.repo.storedKey(key))
 	}

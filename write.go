@@ -68,8 +68,6 @@ func (r *repository) commit(c *request.Call, ops []Op, options writeOptions) (ve
 		size += len(ops[i].value)
 		switch prepared[i], err = ops[i].prepare(key, options.expiry, r.table.MaxValueBytes); {
 		case err != nil:
-		case key.Partition != ops[0].key.Partition:
-			err = errs.Invalidf("a commit stays within one partition, that of its first operation")
 		case slices.ContainsFunc(ops[:i], func(earlier Op) bool { return earlier.key == ops[i].key }):
 			err = errs.Invalidf("a commit names each key once; a Replace or Delete checks its version already")
 		default:

@@ -32,8 +32,8 @@ type Store interface {
 	Read(ctx context.Context, keys []Key) ([]Row, error)
 
 	// Write applies all of the swaps or none. It must be serializable over all
-	// their keys, including those that are only checked. The swaps share a
-	// namespace and a partition. It returns one Result for each swap: all are
+	// their keys, including those that are only checked. There are at most 100. They
+	// share a namespace and, without [Limits.SpansPartitions], a partition. It returns one Result for each swap: all are
 	// Applied, or all are Refused because a condition failed.
 	// After a refusal, Read must show the state that caused it, or a later one.
 	Write(ctx context.Context, swaps []Swap) ([]Result, error)
@@ -66,6 +66,9 @@ type Limits struct {
 	// calls that have to wait. Zero turns batching off, which is right if a Read of
 	// many keys is no cheaper than many Reads.
 	Lanes int
+	// SpansPartitions marks a Store whose Write takes swaps of several partitions. Over
+	// any other the core commits across partitions by itself, in several writes.
+	SpansPartitions bool
 	// Borrowed marks a caller's own pool or client. Its hooks may read a tenant
 	// from the context, so calls share no request unless the user asks for that.
 	Borrowed bool

@@ -11,14 +11,19 @@ import (
 // Format is the number of the stored format that this release writes.
 const Format = 1
 
+// IntentFormat is that of the rows that a commit across partitions writes while it is under
+// way, on a Store without [Limits.SpansPartitions]. Such a Store keeps them like any other row.
+const IntentFormat = 2
+
 // A Kind keeps Versa's own rows apart from the user's, within a partition.
 type Kind uint8
 
 // The kinds of row. Their numbers are stored.
 const (
-	Record  Kind = iota // a user's record
-	Receipt             // the record of an idempotency key, or the commit marker of an SQL transaction
-	Note                // a part of the ledger in which "versa copy" notes what it has written
+	Record   Kind = iota // a user's record
+	Receipt              // the record of an idempotency key, or the commit marker of an SQL transaction
+	Note                 // a part of the ledger in which "versa copy" notes what it has written
+	Decision             // whether a commit across partitions has happened
 )
 
 // A Key names a row. Its strings are UTF-8 without NUL, and compare as bytes.

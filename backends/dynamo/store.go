@@ -54,7 +54,7 @@ func newStore(client *dynamodb.Client, config Config, pool *httppool.Pool) *stor
 func (s *store) Limits() driver.Limits {
 	return driver.Limits{
 		System: "aws.dynamodb", Table: s.table,
-		ReadKeys: maxBatchKeys, Lanes: lanes, Borrowed: s.pool == nil, Metered: true,
+		ReadKeys: maxBatchKeys, Lanes: lanes, Borrowed: s.pool == nil, Metered: true, SpansPartitions: true,
 		// The attempts span more than five seconds, after which a resend makes
 		// the service finish a transaction that it left in progress.
 		Retry: retry.Policy{

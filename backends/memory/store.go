@@ -27,7 +27,7 @@ func newStore(name string) *store {
 }
 
 func (s *store) Limits() driver.Limits {
-	return driver.Limits{System: "memory", Table: s.name, ValueBytes: 1 << 30, ReadKeys: 1000, AlwaysCreate: true}
+	return driver.Limits{System: "memory", Table: s.name, ValueBytes: 1 << 30, ReadKeys: 1000, AlwaysCreate: true, SpansPartitions: true}
 }
 
 func (s *store) Close() error { return nil }

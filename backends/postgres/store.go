@@ -67,6 +67,8 @@ func (s *store) Limits() driver.Limits {
 		ReadKeys:   256,
 		Lanes:      s.pool.policy.MaxOpen,
 		Borrowed:   s.pool.borrowed,
+
+		SpansPartitions: true,
 	}
 }
 

@@ -44,13 +44,15 @@ func (s *store) borrowed() bool { return s.path == "" }
 
 func (s *store) Limits() driver.Limits {
 	return driver.Limits{
-		System:       "sqlite",
-		Table:        s.table.Name.Name,
-		ValueBytes:   64 << 20,
-		ReadKeys:     256,
-		Lanes:        s.policy.MaxOpen,
-		Borrowed:     s.borrowed(),
-		AlwaysCreate: true,
+		System:     "sqlite",
+		Table:      s.table.Name.Name,
+		ValueBytes: 64 << 20,
+		ReadKeys:   256,
+		Lanes:      s.policy.MaxOpen,
+		Borrowed:   s.borrowed(),
+
+		SpansPartitions: true,
+		AlwaysCreate:    true,
 	}
 }
 

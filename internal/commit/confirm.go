@@ -2,6 +2,7 @@ package commit
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/versa-store/versa/driver"
 	"github.com/versa-store/versa/internal/errs"
@@ -23,7 +24,8 @@ func (w *Writer) confirm(seen []driver.Row, piecemeal bool, result error) error 
 	switch {
 	case len(seen) == 0:
 		return nil
-	case w.Table.MayRestOnStaleRead(result):
+	case w.Table.MayRestOnStaleRead(result), w.Table.ReadsMayLag && spansPartitions(seen):
+		// Each partition has replicas of its own, so no number of reads would show that rows of several held together.
 		return w.checkOnPrimary(seen)
 	case result == nil && row.AnyProvisional(seen):
 		// A failover could take back what made the write needless. All later reads are
@@ -59,4 +61,8 @@ func (w *Writer) checkOnPrimary(seen []driver.Row) (err error) {
 		}
 	}
 	return w.deliver(swapsOf(checks))
+}
+
+func spansPartitions(rows []driver.Row) bool {
+	return slices.ContainsFunc(rows, func(r driver.Row) bool { return r.Key.Partition != rows[0].Key.Partition })
 }

@@ -46,7 +46,11 @@ func (w *Writer) identify(ops ...Op) {
 	}
 	parts := []string{w.Call.Op()}
 	for i := range ops {
-		parts = append(parts, ops[i].Key.ID, string(ops[i].Effect))
+		effect := string(ops[i].Effect)
+		if partition := ops[i].Key.Partition; partition != w.Receipt.Partition {
+			effect += " in " + partition
+		}
+		parts = append(parts, ops[i].Key.ID, effect)
 	}
 	w.receipt.call = row.Digest(parts...)
 }

@@ -22,14 +22,15 @@ type Tx struct {
 
 // A txKey is a key in a transaction's read set, its write set, or both.
 type txKey struct {
-	key    driver.Key
-	stored *driver.Row // nil until it is read
-	record driver.Row  // stored, as the function sees it
-	seen   bool        // the function depends on it
-	change row.Change
+	key     driver.Key
+	stored  *driver.Row // nil until it is read
+	record  driver.Row  // stored, as the function sees it
+	seen    bool        // the function depends on it
+	change  row.Change
+	written string // the version that a store was given
 }
 
-func (k *txKey) written() bool { return k.change.Effect != row.Check }
+func (k *txKey) changed() bool { return k.change.Effect != row.Check }
 
 // Transact runs fn and commits its writes, again and again until nothing that it read has changed meanwhile.
 func (w *Writer) Transact(fn func(*Tx) error) error {
@@ -56,7 +57,7 @@ func (tx *Tx) Get(key driver.Key) (driver.Row, error) {
 	if err != nil {
 		return driver.Row{}, err
 	}
-	if k.written() {
+	if k.changed() {
 		return driver.Row{Key: key, Value: k.change.Value.Text, ExpiresAt: k.change.ExpiresAt}, nil
 	}
 	if err := tx.load([]*txKey{k}); err != nil {
@@ -66,13 +67,21 @@ func (tx *Tx) Get(key driver.Key) (driver.Row, error) {
 	return k.record, nil
 }
 
+// Written returns the version of a record that the transaction stored, once that has been committed. It is empty for any other.
+func (tx *Tx) Written(key driver.Key) string {
+	if k, ok := tx.byKey[key]; ok {
+		return k.written
+	}
+	return ""
+}
+
 // Prefetch reads keys in one request. It stops at any that is one too many, which Get will report.
 func (tx *Tx) Prefetch(keys []driver.Key) error {
 	var wanted []*txKey
 	for _, key := range keys {
 		if k, err := tx.name(key); err != nil {
 			return nil
-		} else if !k.written() && !slices.Contains(wanted, k) {
+		} else if !k.changed() && !slices.Contains(wanted, k) {
 			wanted = append(wanted, k)
 		}
 	}
@@ -137,7 +146,7 @@ func (tx *Tx) finish(err error) error {
 	if err == nil {
 		err = w.Table.CheckSize(tx.size())
 	}
-	if err == nil && (w.Idempotent() || slices.ContainsFunc(tx.keys, (*txKey).written)) {
+	if err == nil && (w.Idempotent() || slices.ContainsFunc(tx.keys, (*txKey).changed)) {
 		plan, err := tx.plan()
 		if err != nil {
 			return err
@@ -178,6 +187,9 @@ func (tx *Tx) plan() (plan Plan, err error) {
 	for i, k := range tx.keys {
 		if plan.Mutations[i], err = table.Rows.Mutate(row.StateOf(k.stored), k.change, now); err != nil {
 			return plan, err
+		}
+		if k.change.Effect == row.Store {
+			k.written = plan.Mutations[i].After.Version
 		}
 	}
 	if tx.writer.Idempotent() {

@@ -18,7 +18,7 @@ const maxKeptBytes = 64 << 10
 
 // A txRecord is what a receipt keeps of a transaction.
 type txRecord struct {
-	accesses map[string]txAccess // by the digest of each ID
+	accesses map[string]txAccess // by [Tx.accessKey]
 	now      driver.Micros
 }
 
@@ -29,19 +29,28 @@ type txAccess struct {
 	Version   string        `json:"version,omitempty"`
 	UpdatedAt driver.Micros `json:"updatedAt,omitempty"`
 	ExpiresAt driver.Micros `json:"expiresAt,omitempty"`
+	Written   string        `json:"written,omitempty"` // the version that the function's store was given
+}
+
+// accessKey names a record in a receipt, which belongs to one partition.
+func (tx *Tx) accessKey(key driver.Key) string {
+	if key.Partition == tx.writer.Receipt.Partition {
+		return row.Digest(key.ID)
+	}
+	return row.Digest(key.ID, key.Partition)
 }
 
 func (tx *Tx) record() *txRecord {
 	record, room := &txRecord{map[string]txAccess{}, tx.now}, maxKeptBytes
 	for _, k := range tx.keys {
-		access := txAccess{Effect: k.change.Effect}
+		access := txAccess{Effect: k.change.Effect, Written: k.written}
 		if k.seen {
 			access.Version, access.UpdatedAt, access.ExpiresAt = k.record.Version, k.record.UpdatedAt, k.record.ExpiresAt
 			if len(k.record.Value) <= room {
 				access.Value, room = k.record.Value, room-len(k.record.Value)
 			}
 		}
-		record.accesses[row.Digest(k.key.ID)] = access
+		record.accesses[tx.accessKey(k.key)] = access
 	}
 	return record
 }
@@ -66,9 +75,10 @@ func (tx *Tx) checkRepeat(fn func(*Tx) error) error {
 	tx.repeat, tx.now = &repeat{first: first.tx}, first.tx.now
 	exact := fn(tx) == nil && !tx.repeat.diverged
 	for _, k := range tx.keys {
-		if access, named := first.tx.accesses[row.Digest(k.key.ID)]; !named || (exact && access.Effect != k.change.Effect) {
+		if access, named := first.tx.accesses[tx.accessKey(k.key)]; !named || (exact && access.Effect != k.change.Effect) {
 			return errOtherRecords
 		}
+		k.written = first.tx.accesses[tx.accessKey(k.key)].Written
 	}
 	if exact && len(tx.keys) != len(first.tx.accesses) {
 		return errOtherRecords
@@ -80,7 +90,7 @@ func (tx *Tx) checkRepeat(fn func(*Tx) error) error {
 func (tx *Tx) recall(keys []*txKey) error {
 	r := tx.repeat
 	for _, k := range keys {
-		a := r.first.accesses[row.Digest(k.key.ID)]
+		a := r.first.accesses[tx.accessKey(k.key)]
 		if a.Value != nil || a.Version == "" {
 			k.record = driver.Row{Key: k.key, Value: a.Value, Version: a.Version, UpdatedAt: a.UpdatedAt, ExpiresAt: a.ExpiresAt}
 			k.stored = &k.record

@@ -83,6 +83,12 @@ func (b *Builder) Mutate(before State, change Change, now time.Time) (Mutation, 
 	return m, nil
 }
 
+// NewTombstone returns the tombstone that an insert would write under a key.
+func NewTombstone(key driver.Key, now time.Time) driver.Row {
+	m, _ := new(Builder).Mutate(State{Key: key}, Change{Effect: Delete}, now) // only a stored version can fail it
+	return m.After
+}
+
 // Transplant returns the mutation that puts a row from another table in place of
 // have. It keeps the version and the update time of want, and makes those that are
 // missing. If want has no value it is a delete.

@@ -101,12 +101,28 @@ func Shows(r *driver.Row, s *driver.Swap) bool {
 
 // WouldShow reports whether a row that others have changed would still hold the id of s, had s been applied.
 func WouldShow(r *driver.Row, s *driver.Swap) bool {
-	if s.Expect == "" || !r.Exists() {
-		return true // a row keeps its inserter's id for life, and outlives its last write by an hour
-	}
-	ours, _ := parseVersion(s.Row.Version)
 	theirs, err := parseVersion(r.Version)
-	return err == nil && int32(theirs.position.generation-ours.position.generation) <= 1
+	switch {
+	case !r.Exists():
+		return true // a row outlives its last write by an hour
+	case s.Expect != "":
+		ours, _ := parseVersion(s.Row.Version)
+		return err == nil && int32(theirs.position.generation-ours.position.generation) <= 1
+	case bytes.Equal(r.Trail.Origin, TrailOfDeferredInsert(s).Origin):
+		return err == nil && theirs.position.generation == 0
+	}
+	return true // a row keeps its inserter's id for life
+}
+
+// TrailOfDeferredInsert returns the trail for an insert whose row is created before it is known
+// whether the insert applies. An origin can never be taken back, so it is not the insert's id, but one
+// that follows from it. The id goes in the old list, and so stays for the trail's first generation.
+func TrailOfDeferredInsert(s *driver.Swap) driver.Trail {
+	id, origin := idOf(s), idOf(s)
+	for i := range origin {
+		origin[i] = ^origin[i]
+	}
+	return driver.Trail{Origin: origin[:], Old: id[:]}
 }
 
 // Forget lets later mutations drop the ids of swaps from their trails. Nobody may ask about their fate again.

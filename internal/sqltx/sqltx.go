@@ -158,8 +158,7 @@ func (t *transaction) sendCommit() error {
 
 // newMarker returns the insert of a tombstone.
 func (r *Runner) newMarker(key driver.Key) []driver.Swap {
-	insert, _ := r.Table.Rows.Mutate(row.State{Key: key}, row.Change{Effect: row.Delete}, r.Table.Now()) // only a stored version can fail it
-	return []driver.Swap{insert.Swap()}
+	return []driver.Swap{{Row: row.NewTombstone(key, r.Table.Now())}}
 }
 
 // settle inserts a rival of the marker, and reads which of the two holds the key.

@@ -1,0 +1,65 @@
+package span
+
+import (
+	"strings"
+	"sync"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/versa-store/versa/driver"
+)
+
+const recentBytes = 8 << 20
+
+// recentRows remembers the rows last read or written, which spares step 1 a read of
+// the rows that its intents must keep. A version names one row for good, so what it
+// remembers can be of no use, but never wrong.
+type recentRows struct {
+	mu    sync.Mutex
+	rows  *simplelru.LRU[driver.Key, driver.Row]
+	bytes int
+}
+
+func newRecentRows() *recentRows {
+	r := new(recentRows)
+	r.rows, _ = simplelru.NewLRU(recentBytes/rowOverhead, func(_ driver.Key, old driver.Row) { r.bytes -= len(old.Value) }) // only a size of zero fails
+	return r
+}
+
+// get returns the row of a key at a version. The empty version is "no row", which is always known.
+func (r *recentRows) get(key driver.Key, version string) (driver.Row, bool) {
+	if version == "" {
+		return driver.Row{Key: key}, true
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	known, _ := r.rows.Get(key)
+	return known, known.Version == version
+}
+
+func (r *recentRows) add(row *driver.Row) {
+	if !row.Exists() || row.Format != driver.Format {
+		return
+	}
+	kept := row.Clone()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.rows.Remove(kept.Key)
+	r.rows.Add(kept.Key, kept)
+	for r.bytes += len(kept.Value); r.bytes > recentBytes; {
+		r.rows.RemoveOldest()
+	}
+}
+
+// apply follows a write that was applied. A row's origin stays through a swap, so one over a row that is not known leaves it unknown.
+func (r *recentRows) apply(swaps []driver.Swap) {
+	for i := range swaps {
+		s := &swaps[i]
+		old, known := r.get(s.Row.Key, s.Expect)
+		if strings.HasPrefix(s.Expect, intentPrefix) && !s.Check && s.Row.Value != nil {
+			r.add(&s.Row) // the row that an intent stood for, whole
+		} else if known && !s.Check {
+			r.add(new(s.Apply(old)))
+		}
+	}
+}

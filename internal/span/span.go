@@ -1,0 +1,173 @@
+// Package span commits across partitions, over a store that can commit only within one.
+//
+// The protocol follows Google's Percolator. A commit over several partitions takes three steps:
+//
+//  1. Prepare. In each partition but one, every row that the commit writes or checks is
+//     replaced by an intent. An intent holds the row before, the row after, and the key of
+//     a decision row that does not exist yet.
+//  2. Decide. The remaining partition applies its own swaps, and inserts the decision
+//     "committed", in one write. That is the moment at which the whole commit happens.
+//  3. Finish. Each intent is replaced by its row after. Only then is the decision given a
+//     time of removal, since an intent whose decision has gone would be taken for aborted.
+//
+// Whoever meets an intent can deal with it, so a process may die at any point. A reader
+// reads the decision, and takes the row after if that says "committed", and otherwise the
+// row before. It never waits. A writer finishes a decided intent. If there is no decision
+// it waits a little, and then inserts "aborted". Only one insert of a key can succeed, so
+// either the commit has happened or it now never can.
+//
+// Requests may be lost, late or doubled, and reads stale. These rules cover that:
+//
+//   - An intent is rolled back only once "aborted" is stored. That no decision can be read decides nothing.
+//   - "Aborted" is kept for an hour, and step 2 is never sent more than five minutes after step 1 began.
+//   - Each attempt has a decision key of its own. Two attempts cannot both commit, since the swaps of step 2 apply only once.
+//   - Every write is conditional on an exact row, and no row is ever removed but through a tombstone.
+//   - An intent that inserts a row does not give it the write's id as its origin, which would outlast a rollback.
+//
+// A commit that is refused aborts itself before it waits for another's intent, so there are no deadlocks.
+package span
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/versa-store/versa/driver"
+)
+
+// A Store is a [driver.Store] whose Write takes swaps of any partitions of a namespace. No intent is ever seen through it.
+type Store struct {
+	driver.Store // the one beneath
+	limits       driver.Limits
+	now          func() time.Time
+	recent       *recentRows
+}
+
+// New returns a Store over inner.
+func New(inner driver.Store, limits driver.Limits, now func() time.Time) *Store {
+	return &Store{Store: inner, limits: limits, now: now, recent: newRecentRows()}
+}
+
+type readFunc func(context.Context, []driver.Key) ([]driver.Row, error)
+
+func (s *Store) Read(ctx context.Context, keys []driver.Key) ([]driver.Row, error) {
+	return s.readThrough(ctx, s.Store.Read, keys)
+}
+
+// ReadEventual takes the rows from a replica, if the store has one, but not their decisions.
+func (s *Store) ReadEventual(ctx context.Context, keys []driver.Key) ([]driver.Row, error) {
+	if reader, ok := s.Store.(driver.EventualReader); ok {
+		return s.readThrough(ctx, reader.ReadEventual, keys)
+	}
+	return s.Read(ctx, keys)
+}
+
+// readThrough returns the rows of keys with each intent replaced by the row that it stands for.
+func (s *Store) readThrough(ctx context.Context, read readFunc, keys []driver.Key) ([]driver.Row, error) {
+	started := s.startStopwatch()
+	rows, err := s.readRaw(ctx, read, keys)
+	if err != nil {
+		return nil, err
+	}
+	return rows, s.seeThrough(ctx, s.Store.Read, rows, started)
+}
+
+// readRaw reads any number of keys, and leaves intents as they are.
+func (s *Store) readRaw(ctx context.Context, read readFunc, keys []driver.Key) (rows []driver.Row, _ error) {
+	for part := range slices.Chunk(keys, s.limits.ReadKeys) {
+		more, err := read(ctx, part)
+		if err != nil {
+			return nil, err
+		}
+		if len(more) != len(part) {
+			return nil, errMiscounted
+		}
+		for i := range more {
+			more[i].Key = part[i]
+			s.recent.add(&more[i])
+		}
+		rows = append(rows, more...)
+	}
+	return rows, nil
+}
+
+func (s *Store) Scan(ctx context.Context, r driver.Range) (rows []driver.Row, next string, err error) {
+	started := s.startStopwatch()
+	if rows, next, err = s.Store.Scan(ctx, r); err == nil {
+		err = s.seeThrough(ctx, s.Store.Read, rows, started)
+	}
+	if err != nil {
+		return nil, "", err
+	}
+	return slices.DeleteFunc(rows, func(r driver.Row) bool { return !r.Exists() }), next, nil
+}
+
+// seeThrough replaces each intent among rows, whose reading began at started, by the row that it stands for.
+func (s *Store) seeThrough(ctx context.Context, read readFunc, rows []driver.Row, started timer) error {
+	intents, err := intentsAmong(rows)
+	if err != nil || len(intents) == 0 {
+		return err
+	}
+	decisions, err := s.readDecisions(ctx, read, intents)
+	if err != nil {
+		return err
+	}
+	if started.expired() { // the decision of what was read then may have been removed since
+		return errTooSlow
+	}
+	for _, in := range intents {
+		d := decisions[in.Decision]
+		provisional := in.row.Provisional || d.row.Provisional
+		*in.row = in.visible(d.Committed)
+		in.row.Provisional = provisional
+	}
+	return nil
+}
+
+// Extended returns s with those of the extras [driver.Merger] and [driver.DurableReader] that it can pass on.
+// backend is the store without any user's wrappers, which need not pass on the second.
+func (s *Store) Extended(backend driver.Store) driver.Store {
+	d := durable{s, nil}
+	for _, store := range [...]driver.Store{backend, s.Store} {
+		if reader, ok := store.(driver.DurableReader); ok {
+			d.read = reader.ReadDurable
+		}
+	}
+	if inner, ok := s.Store.(driver.Merger); ok {
+		return merger{d, inner}
+	}
+	return d
+}
+
+type durable struct {
+	*Store
+	read readFunc // nil if no row is ever provisional
+}
+
+func (d durable) ReadDurable(ctx context.Context, keys []driver.Key) ([]driver.Row, error) {
+	read, started := d.read, d.startStopwatch()
+	if read == nil {
+		read = d.Store.Store.Read
+	}
+	rows, err := d.readRaw(ctx, read, keys)
+	if err != nil {
+		return nil, err
+	}
+	return rows, d.seeThrough(ctx, read, rows, started)
+}
+
+type merger struct {
+	durable
+	inner driver.Merger
+}
+
+// WriteEach answers Busy for a swap that an intent may have refused, so that it comes again through Write.
+func (m merger) WriteEach(ctx context.Context, swaps []driver.Swap) ([]driver.Result, error) {
+	results, err := m.inner.WriteEach(ctx, swaps)
+	for i, result := range results {
+		if result.Outcome == driver.Refused && (result.Current == nil || isIntent(result.Current) || result.Current.Version == swaps[i].Expect) {
+			results[i] = driver.Result{Outcome: driver.Busy}
+		}
+	}
+	return results, err
+}

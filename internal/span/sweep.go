@@ -1,0 +1,47 @@
+package span
+
+import (
+	"context"
+	"slices"
+
+	"github.com/versa-store/versa/driver"
+)
+
+// Leftovers looks through one page of rows for what commits have left behind, and returns how many it
+// found: intents, and decisions that are not retired, that are too old for their owners to be at work.
+// With finish set it also does the rest of their work.
+func (s *Store) Leftovers(ctx context.Context, r driver.Range, finish bool) (found int, next string, err error) {
+	started := s.startStopwatch()
+	rows, next, err := s.Store.Scan(ctx, r)
+	if err != nil {
+		return 0, "", err
+	}
+	rows = slices.DeleteFunc(rows, func(r driver.Row) bool {
+		left := isIntent(&r) || (r.Key.Kind == driver.Decision && r.PurgeAt == 0)
+		return !left || s.now().Sub(r.UpdatedAt.Time()) < abortAfter
+	})
+	if finish && len(rows) > 0 {
+		err = s.finishAll(ctx, rows, started)
+	}
+	return len(rows), next, err
+}
+
+func (s *Store) finishAll(ctx context.Context, rows []driver.Row, started timer) error {
+	for i := range rows {
+		intents, err := intentsAmong(rows[i : i+1])
+		var d *decision
+		switch {
+		case err != nil:
+		case intents != nil:
+			_, err = s.resolve(ctx, intents, true, started)
+		default:
+			if d, err = parseDecision(rows[i]); err == nil {
+				err = s.finish(ctx, d)
+			}
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
