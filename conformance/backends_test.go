@@ -15,6 +15,7 @@ import (
 	mysqldriver "github.com/go-sql-driver/mysql"
 	_ "github.com/jackc/pgx/v5/stdlib"
 
+	"github.com/versa-store/versa"
 	_ "github.com/versa-store/versa/backends/cosmos"
 	_ "github.com/versa-store/versa/backends/dynamo"
 	_ "github.com/versa-store/versa/backends/memory"
@@ -28,7 +29,7 @@ import (
 
 // The targets mostly wait for their servers, so all run at once, which t.Parallel would not allow on two cores.
 func TestBackends(t *testing.T) {
-	names := []string{"memory", "sqlite"}
+	names := []string{"memory", "sqlite", "memory" + withIntents, "postgres" + withIntents}
 	for _, kind := range testenv.Servers {
 		names = append(names, string(kind))
 	}
@@ -37,13 +38,23 @@ func TestBackends(t *testing.T) {
 	for i, name := range names {
 		wg.Go(func() {
 			t.Run(name, func(t *testing.T) {
-				reports[i] = conformance.Test(t, targetNamed(t, name))
-				wantNothingLeftOut(t, name, reports[i])
+				reports[i] = conformance.Test(t, targetNamed(t, name), conformance.Only(checksFor(name)))
+				wantNothingLeftOut(t, strings.TrimSuffix(name, withIntents), reports[i])
 			})
 		})
 	}
 	wg.Wait()
 	writeReport(t, slices.DeleteFunc(reports, func(r conformance.Report) bool { return r.Name == "" }))
+}
+
+// withIntents ends the name of a target that commits across partitions as Cosmos DB
+// does. Cosmos DB has only a stand-in here, so this is how the protocol meets a real server.
+const withIntents = "-intents"
+
+func checksFor(name string) func(conformance.Check) bool {
+	return func(c conformance.Check) bool {
+		return name != "postgres"+withIntents || c.Topic() == "spanning" || c.Topic() == "faults"
+	}
 }
 
 // notApplicableOn pins the checks that read n/a, so that a backend cannot lose one unnoticed.
@@ -76,6 +87,11 @@ func wantNothingLeftOut(t *testing.T, name string, report conformance.Report) {
 }
 
 func targetNamed(t *testing.T, name string) conformance.Target {
+	if backend, forced := strings.CutSuffix(name, withIntents); forced {
+		target := targetNamed(t, backend)
+		target.Name, target.Options = name, []versa.Option{versa.WithStoreWrapper(testenv.ForceIntents)}
+		return target
+	}
 	switch name {
 	case "memory":
 		return conformance.Target{Server: "in this process", URL: "memory:"}

@@ -3,6 +3,7 @@ package conformance
 import (
 	"context"
 	"slices"
+	"strings"
 
 	"github.com/versa-store/versa"
 )
@@ -119,9 +120,13 @@ func (e *env) keys(ids ...string) []versa.Key {
 	return keys
 }
 
-// list returns all that a query selects, by default from the check's partition.
+// list returns all that a query selects, by default from the check's partition, or from all of its records that are [apart].
 func (e *env) list(repo versa.Repository, q versa.Query) (records []versa.Record) {
 	if q.Partition == "" && !q.AllPartitions {
+		if e.apart {
+			q.AllPartitions = true
+			return slices.SortedFunc(slices.Values(e.list(repo, q)), func(a, b versa.Record) int { return strings.Compare(a.Key.ID, b.Key.ID) })
+		}
 		q.Partition = e.partition
 	}
 	for rec, err := range versa.All(e.ctx, repo, q) {

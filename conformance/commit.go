@@ -203,10 +203,10 @@ func everyLimitAtOnceFits(e *env) {
 func badCommitsAreInvalid(e *env) {
 	repo, good := e.openUnused(), versa.CreateOp(e.key("a"), number(1))
 	for name, bad := range map[string]versa.Op{
-		"a key twice":       versa.CheckAbsentOp(e.key("a")),
-		"another partition": versa.CreateOp(versa.Key{Partition: "another", ID: "b"}, number(1)),
-		"a bad value":       versa.CreateOp(e.key("b"), []byte("{")),
-		"the zero Op":       {},
+		"a key twice":  versa.CheckAbsentOp(e.key("a")),
+		"no partition": versa.CreateOp(versa.Key{ID: "b"}, number(1)),
+		"a bad value":  versa.CreateOp(e.key("b"), []byte("{")),
+		"the zero Op":  {},
 	} {
 		about(name, func() { wantFailedOp(errOf(repo.Commit(e.ctx, []versa.Op{good, bad})), versa.ErrInvalid, 1, bad.Key()) })
 	}

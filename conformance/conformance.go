@@ -44,7 +44,7 @@ type Target struct {
 // A Check tests one thing that the contract promises.
 type Check struct {
 	Name string // "topic/what-must-hold"
-	Rule int    // the rule of the contract, 1 to 11; zero for what has no number
+	Rule int    // the rule of the contract, 1 to 12; zero for what has no number
 	run  func(*env)
 }
 
@@ -58,7 +58,7 @@ func (c Check) Topic() string {
 func Checks() []Check {
 	checks := slices.Concat(
 		keyChecks, namespaceChecks, valueChecks, versionChecks, conflictChecks, updateChecks, editChecks, readChecks,
-		raceChecks, expiryChecks, commitChecks, transactChecks, listChecks, filterChecks, idempotencyChecks, costChecks,
+		raceChecks, expiryChecks, commitChecks, transactChecks, spanningChecks, listChecks, filterChecks, idempotencyChecks, costChecks,
 		errorChecks, strangerChecks, driverChecks, faultChecks(),
 	)
 	place := map[string]int{}

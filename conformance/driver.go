@@ -127,10 +127,13 @@ func idSet(ids []byte) string {
 
 // One key goes from a plain row to a full one, to a tombstone and back, so that no field may linger.
 func rowsComeBackWhole(e *env) {
-	for _, kind := range []driver.Kind{driver.Record, driver.Receipt, driver.Note} {
+	for _, kind := range []driver.Kind{driver.Record, driver.Receipt, driver.Note, driver.Decision} {
 		key := e.rowKey("a")
 		key.Kind = kind
 		full, tombstone := sampleRow(key), sampleRow(key)
+		if !e.store().Limits().SpansPartitions {
+			full.Format = driver.IntentFormat
+		}
 		full.Version, full.Value, full.Irregular = fill(64, "z"), []byte(`"\u0000"`), true
 		full.ExpiresAt, full.PurgeAt = full.UpdatedAt+86_400_000_001, full.UpdatedAt+90_000_000_001
 		full.Trail = driver.Trail{Old: writeIDs(64, 1), Current: writeIDs(64, 2)}

@@ -21,6 +21,7 @@ type env struct {
 	url       string // the same, in this check's namespace
 	namespace string
 	partition string
+	apart     bool             // each ID has a partition of its own
 	repo      versa.Repository // opened from url
 
 	mu       sync.Mutex
@@ -112,8 +113,13 @@ func inOwnTable(check func(*env)) func(*env) {
 	}
 }
 
-// key returns a key in the check's partition.
-func (e *env) key(id string) versa.Key { return versa.Key{Partition: e.partition, ID: id} }
+// key returns a key in the check's partition, or in its own if the check keeps its records [apart].
+func (e *env) key(id string) versa.Key {
+	if e.apart {
+		return versa.Key{Partition: e.partition + "/" + id, ID: id}
+	}
+	return versa.Key{Partition: e.partition, ID: id}
+}
 
 // create stores a new record through e.repo.
 func (e *env) create(id, value string, opts ...versa.WriteOption) (versa.Key, versa.Version) {
