@@ -125,12 +125,8 @@ func callLockingUpdateHot(c *caller) error {
 	}
 	c.counts[0].Add(1)
 	return s.inTx(c.ctx, func(tx connection) error {
-		found, err := tx.query(c.ctx, s.read+" FOR UPDATE", idAt(0))
-		if err != nil {
-			return err
-		}
-		found[0].value = incremented(found[0].value)
-		return s.writeOn(c.ctx, tx, found[0])
+		_, err := s.incrementLocked(c.ctx, tx, idAt(0))
+		return err
 	})
 }
 

@@ -98,8 +98,9 @@ type ledger struct {
 	counts []atomic.Int64 // of the records that it started with
 	next   atomic.Int64   // the index of the next new record
 
-	mu    sync.Mutex
-	fresh map[int]int64 // the counts of new records not yet audited; zero if deleted
+	mu     sync.Mutex
+	fresh  map[int]int64 // the counts of new records not yet audited; zero if deleted
+	orders []string      // the IDs of orders not yet audited
 }
 
 func newLedger(s shape) *ledger {
@@ -152,7 +153,7 @@ func (l *ledger) audit(ctx context.Context, s store) error {
 			}
 		}
 	}
-	return nil
+	return l.auditOrders(ctx, s)
 }
 
 func fill(ctx context.Context, s store, shape shape) error {

@@ -85,6 +85,20 @@ func (s *handSQL) writeOn(ctx context.Context, conn connection, e entry) error {
 	return changedOne(conn.exec(ctx, s.replace, e.value, e.id, versionNumber(e.version)))
 }
 
+// incrementLocked waits for a row's lock, adds 1 to its counter, and returns the new value.
+func (s *handSQL) incrementLocked(ctx context.Context, tx connection, id string) ([]byte, error) {
+	read := s.read
+	if s.backend != "sqlite" { // whose transaction has locked the whole file
+		read += " FOR UPDATE"
+	}
+	found, err := tx.query(ctx, read, id)
+	if err != nil {
+		return nil, err
+	}
+	found[0].value = incremented(found[0].value)
+	return found[0].value, s.writeOn(ctx, tx, found[0])
+}
+
 func versionNumber(version string) int64 {
 	n, _ := strconv.ParseInt(version, 10, 64)
 	return n

@@ -7,7 +7,8 @@ import (
 	"github.com/versa-store/versa"
 )
 
-// A store is one contender, reduced to what all of them can do. IDs lie in one partition.
+// A store is one contender, reduced to what all of them can do. IDs lie in one
+// partition, except that what comes before a slash names another.
 type store interface {
 	// get returns a nil value if there is no record.
 	get(ctx context.Context, id string) (entry, error)

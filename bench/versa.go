@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/versa-store/versa"
 	_ "github.com/versa-store/versa/backends/cosmos"
@@ -33,7 +34,12 @@ func openRepository(ctx context.Context, at place, opts ...versa.Option) (versa.
 	return versa.Open(ctx, url, opts...)
 }
 
-func keyOf(id string) versa.Key { return versa.Key{Partition: partition, ID: id} }
+func keyOf(id string) versa.Key {
+	if own, rest, ok := strings.Cut(id, "/"); ok {
+		return versa.Key{Partition: own, ID: rest}
+	}
+	return versa.Key{Partition: partition, ID: id}
+}
 
 func entryOf(rec versa.Record) entry { return entry{rec.Key.ID, rec.Value, string(rec.Version)} }
 

@@ -88,6 +88,7 @@ func workloads() []workload {
 			row("Transact on 2", 1, callTransact), row("Transact on 2", 64, callTransact),
 			row("Idempotent update", 1, callIdempotentUpdate), row("Idempotent update", 64, callIdempotentUpdate)),
 		on(servers, usual, with([]workload{row("Update of one key, peer locks it", 64, callLockingUpdateHot)}, handOnly)...),
+		on(allSQL, usual, with([]workload{row("Checkout", 1, callCheckout), row("Checkout", 64, callCheckout)}, handOnly)...),
 		on(servers, usual, getAndUpdate("", 2, 8, 1000)...),
 		on(servers, usual, with(getAndUpdate(", 2 ms away", 8, 256), far)...),
 		on(servers, usual, with(append(getAndUpdate(", 4 clients", 64), row("Update of one key, 4 clients", 64, callUpdateHot)), func(w *workload) { w.clients = 4 })...),
