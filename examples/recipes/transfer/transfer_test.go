@@ -7,7 +7,6 @@ import (
 	"log"
 	"sync"
 	"testing"
-	"time"
 
 	"github.com/versa-store/versa"
 	"github.com/versa-store/versa/examples/recipes/transfer"
@@ -30,9 +29,9 @@ func Example() {
 	fmt.Println(bank.Send(ctx, rent))
 	fmt.Println(bank.Send(ctx, rent)) // delivered twice
 
-	ada, _ := bank.Account(ctx, "ada")
-	bob, _ := bank.Account(ctx, "bob")
-	fmt.Println(ada.Balance, bob.Balance)
+	ada, _ := bank.Balance(ctx, "ada")
+	bob, _ := bank.Balance(ctx, "bob")
+	fmt.Println(ada, bob)
 	// Output:
 	// <nil>
 	// <nil>
@@ -64,91 +63,52 @@ func (r rig) want(got, want error) {
 func (r rig) wantBalances(ada, bob int64) {
 	r.Helper()
 	for name, balance := range map[string]int64{"ada": ada, "bob": bob} {
-		if got, err := r.Account(r.Context(), name); err != nil || got != (transfer.Account{Balance: balance}) {
-			r.Errorf("%s has %+v (%v), want %d and nothing pending", name, got, err, balance)
+		if got, err := r.Balance(r.Context(), name); err != nil || got != balance {
+			r.Errorf("%s has %d (%v), want %d", name, got, err, balance)
 		}
 	}
 }
 
-func (r rig) skipWrites(n int) {
-	for range n {
-		r.repo.BeforeNextWrite(func() {})
-	}
-}
-
-func forEachCrash(t *testing.T, test func(r rig, crash func(), debited bool)) {
-	for step := range 3 {
-		for _, fate := range []versatest.Fate{versatest.Applied, versatest.NotApplied} {
-			t.Run(fmt.Sprintf("step %d, applied %v", step+1, fate), func(t *testing.T) {
-				r := newRig(t)
-				test(r, func() {
-					r.skipWrites(step)
-					r.repo.LoseNextOutcome(fate)
-					r.want(r.Send(t.Context(), rent), versa.ErrOutcomeUnknown)
-					r.repo.Advance(365 * 24 * time.Hour) // far longer than an idempotency key lasts
-				}, step > 0 || fate == versatest.Applied)
-			})
-		}
-	}
-}
-
-func TestACrashAtEachStepPaysOnce(t *testing.T) {
-	forEachCrash(t, func(r rig, crash func(), debited bool) {
-		crash()
-		if r.want(r.Recover(r.Context()), nil); debited {
-			r.wantBalances(0, 100)
-		} else {
-			r.wantBalances(100, 0)
-		}
-		r.want(r.Send(r.Context(), rent), nil)
-		r.wantBalances(0, 100)
-	})
-}
-
-func TestACrashAtEachStepRefundsOnce(t *testing.T) {
-	forEachCrash(t, func(r rig, crash func(), _ bool) {
-		r.want(r.Close(r.Context(), "bob"), nil)
-		crash()
-		r.want(r.Close(r.Context(), "ada"), transfer.ErrInUse)
-		r.want(r.Recover(r.Context()), nil)
-		r.want(r.Send(r.Context(), rent), transfer.ErrRefunded)
-		r.want(r.Open(r.Context(), "bob", 0), nil)
-		r.want(r.Send(r.Context(), rent), transfer.ErrRefunded)
-		r.wantBalances(100, 0)
-	})
-}
-
-func TestATwinThatOvertakesAtEachStepPaysOnce(t *testing.T) {
-	for step := range 3 {
+func TestACrashMovesAllOrNothingAndARepeatPaysOnce(t *testing.T) {
+	for fate, moved := range map[versatest.Fate]int64{versatest.Applied: 100, versatest.NotApplied: 0} {
 		r := newRig(t)
-		r.skipWrites(step)
-		r.repo.BeforeNextWrite(func() { r.want(r.Send(t.Context(), rent), nil) })
+		r.repo.LoseNextOutcome(fate)
+		r.want(r.Send(t.Context(), rent), versa.ErrOutcomeUnknown)
+		r.wantBalances(100-moved, moved)
 		r.want(r.Send(t.Context(), rent), nil)
 		r.wantBalances(0, 100)
 	}
+}
+
+func TestATwinThatOvertakesPaysOnce(t *testing.T) {
+	r := newRig(t)
+	r.repo.BeforeNextWrite(func() { r.want(r.Send(t.Context(), rent), nil) })
+	r.want(r.Send(t.Context(), rent), nil)
+	r.wantBalances(0, 100)
 }
 
 func TestARefusedTransferChangesNothing(t *testing.T) {
 	r := newRig(t)
 	r.want(r.Send(t.Context(), transfer.Transfer{ID: "self", From: "ada", To: "ada", Amount: 1}), nil)
 	for bad, want := range map[transfer.Transfer]error{
-		{ID: "self", From: "ada", To: "bob", Amount: 1}: transfer.ErrIDReused,
+		{ID: "self", From: "ada", To: "bob", Amount: 1}: versa.ErrKeyReused,
 		{ID: "a", From: "ada", To: "bob", Amount: 101}:  transfer.ErrFunds,
 		{ID: "b", From: "ada", To: "", Amount: 1}:       versa.ErrInvalid,
 		{ID: "c", From: "eve", To: "bob", Amount: 1}:    versa.ErrNotFound,
+		{ID: "d", From: "ada", To: "eve", Amount: 1}:    versa.ErrNotFound,
+		{ID: "", From: "ada", To: "bob", Amount: 1}:     versa.ErrInvalid,
 	} {
 		r.want(r.Send(t.Context(), bad), want)
 	}
 	r.wantBalances(100, 0)
 }
 
-func TestConcurrentSendsAndRecoveriesPayEachOnce(t *testing.T) {
+func TestConcurrentSendsPayEachOnce(t *testing.T) {
 	r := newRig(t)
 	var wg sync.WaitGroup
 	for i := range 40 {
 		wg.Go(func() {
-			sent := r.Send(t.Context(), transfer.Transfer{ID: fmt.Sprint(i / 2), From: "ada", To: "bob", Amount: 3})
-			if err := errors.Join(sent, r.Recover(t.Context())); err != nil {
+			if err := r.Send(t.Context(), transfer.Transfer{ID: fmt.Sprint(i / 2), From: "ada", To: "bob", Amount: 3}); err != nil {
 				t.Error(err)
 			}
 		})

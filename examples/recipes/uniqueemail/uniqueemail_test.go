@@ -70,59 +70,45 @@ func wantErr(t *testing.T, got, want error) {
 	}
 }
 
-func skipWrites(repo *versatest.Repository, n int) {
-	for range n {
-		repo.BeforeNextWrite(func() {})
-	}
-}
-
-func TestACrashAtEachStepBlocksNobody(t *testing.T) {
-	for step := range 5 { // the note, the claim, the address, and two to forget the former one
-		for _, fate := range []versatest.Fate{versatest.Applied, versatest.NotApplied} {
-			ctx, repo := t.Context(), versatest.New(t)
-			d := withUsers(ctx, repo, "ada", "bob")
-			wantErr(t, d.SetEmail(ctx, "ada", formerAddress), nil)
-			skipWrites(repo, step)
-			repo.LoseNextOutcome(fate)
-			_ = d.SetEmail(ctx, "ada", address)
-
-			hers, free := formerAddress, address
-			if step > 2 || (step == 2 && fate == versatest.Applied) {
-				hers, free = address, formerAddress
-			}
-			wantErr(t, d.SetEmail(ctx, "bob", hers), uniqueemail.ErrTaken)
-			wantErr(t, d.SetEmail(ctx, "bob", free), nil)
-			if ownerOf(t, d, hers) != "ada" || ownerOf(t, d, free) != "bob" {
-				t.Errorf("step %d: the addresses went to the wrong users", step)
-			}
-		}
-	}
-}
-
-func TestARivalWhoOvertakesAtAnyStepWins(t *testing.T) {
-	for step := range 3 {
+func TestACrashLeavesAUserWithOneAddressAndTheOtherFree(t *testing.T) {
+	for fate, hersAndFree := range map[versatest.Fate][2]string{
+		versatest.Applied:    {address, formerAddress},
+		versatest.NotApplied: {formerAddress, address},
+	} {
 		ctx, repo := t.Context(), versatest.New(t)
 		d := withUsers(ctx, repo, "ada", "bob")
-		skipWrites(repo, step)
-		repo.BeforeNextWrite(func() { wantErr(t, d.SetEmail(ctx, "bob", address), nil) })
-		wantErr(t, d.SetEmail(ctx, "ada", address), uniqueemail.ErrTaken)
-		if owner := ownerOf(t, d, address); owner != "bob" {
-			t.Errorf("step %d: %q has the address", step, owner)
+		wantErr(t, d.SetEmail(ctx, "ada", formerAddress), nil)
+		repo.LoseNextOutcome(fate)
+		wantErr(t, d.SetEmail(ctx, "ada", address), versa.ErrOutcomeUnknown)
+
+		hers, free := hersAndFree[0], hersAndFree[1]
+		wantErr(t, d.SetEmail(ctx, "bob", hers), uniqueemail.ErrTaken)
+		wantErr(t, d.SetEmail(ctx, "bob", free), nil)
+		if ownerOf(t, d, hers) != "ada" || ownerOf(t, d, free) != "bob" {
+			t.Errorf("applied %v: the addresses went to the wrong users", fate)
 		}
 	}
 }
 
-func TestAUserWhoComesBackToAStaleClaimKeepsIt(t *testing.T) {
+func TestARivalWhoOvertakesWins(t *testing.T) {
 	ctx, repo := t.Context(), versatest.New(t)
 	d := withUsers(ctx, repo, "ada", "bob")
-	wantErr(t, d.SetEmail(ctx, "ada", address), nil)
-	wantErr(t, d.Users.DeleteAny(ctx, uniqueemail.UserKey("ada")), nil)
-	skipWrites(repo, 2) // bob finds the claim stale, and is about to take it over
-	repo.BeforeNextWrite(func() { wantErr(t, withUsers(ctx, repo, "ada").SetEmail(ctx, "ada", address), nil) })
-	wantErr(t, d.SetEmail(ctx, "bob", address), uniqueemail.ErrTaken)
-	wantErr(t, d.Forget(ctx, address), uniqueemail.ErrTaken)
+	repo.BeforeNextWrite(func() { wantErr(t, d.SetEmail(ctx, "bob", address), nil) })
+	wantErr(t, d.SetEmail(ctx, "ada", address), uniqueemail.ErrTaken)
+	if owner := ownerOf(t, d, address); owner != "bob" {
+		t.Errorf("%q has the address", owner)
+	}
+}
 
-	wantErr(t, d.Users.DeleteAny(ctx, uniqueemail.UserKey("ada")), nil)
+func TestAUserKeepsAnAddressUntilDeleted(t *testing.T) {
+	ctx := t.Context()
+	d := withUsers(ctx, versatest.New(t), "ada", "bob")
+	wantErr(t, d.SetEmail(ctx, "ada", address), nil)
+	wantErr(t, d.SetEmail(ctx, "ada", address), nil)
+	wantErr(t, d.SetEmail(ctx, "ada", " "), versa.ErrInvalid)
+	wantErr(t, d.SetEmail(ctx, "bob", address), uniqueemail.ErrTaken)
+
+	wantErr(t, d.Delete(ctx, "ada"), nil)
 	wantErr(t, d.SetEmail(ctx, "ada", address), versa.ErrNotFound)
 	wantErr(t, d.SetEmail(ctx, "bob", address), nil)
 }
@@ -156,7 +142,7 @@ func TestRacesNeverShareAnAddress(t *testing.T) {
 					t.Fatalf("seed %d: nobody got an address", seed)
 				}
 				leaver := max(first, second)
-				wantErr(t, d.Users.DeleteAny(t.Context(), uniqueemail.UserKey(leaver)), nil)
+				wantErr(t, d.Delete(t.Context(), leaver), nil)
 				_, err := d.Users.Create(t.Context(), uniqueemail.UserKey(leaver), uniqueemail.User{Name: leaver})
 				wantErr(t, err, nil)
 			}
