@@ -30,7 +30,8 @@ func (a *app) doctorCommand() *cobra.Command {
 		Short: "Check the server's settings and the table's, and say how to mend them",
 		Long: `Check reach and latency and, where the backend has them, the schema, rows
 that are not Versa's, TTL, consistency level, idle timeouts, connection limits
-and poolers. It changes nothing, and exits with 1 if there is something to mend.`,
+and poolers. On Cosmos DB, also look for commits across partitions that a process
+left unfinished. It changes nothing, and exits with 1 if there is something to mend.`,
 		Example: "  versa doctor 'postgres://app@db.example.com/shop'",
 		RunE: withTable(openExisting, 0, 0, func(ctx context.Context, repo versa.Repository, _ []string) error {
 			findings := examine(ctx, repo)
@@ -49,7 +50,7 @@ func examine(ctx context.Context, repo versa.Repository) []driver.Finding {
 	latency, err := probe(ctx, repo)
 	reach := driver.Finding{Check: "reach", Detail: "the server answers"}
 	if err == nil {
-		return append([]driver.Finding{reach, judgeLatency(latency)}, askBackend(ctx, repo)...)
+		return slices.Concat([]driver.Finding{reach, judgeLatency(latency)}, askBackend(ctx, repo), findStranded(ctx, repo))
 	}
 	switch fault, found := faultOfTable(ctx, repo, err); {
 	case found:
@@ -123,6 +124,34 @@ func askBackend(ctx context.Context, repo versa.Repository) []driver.Finding {
 	}
 	return findings
 }
+
+// findStranded scans for as long as examineTimeout allows. A table that is too large for that is not at fault.
+func findStranded(ctx context.Context, repo versa.Repository) []driver.Finding {
+	if !usesIntents(repo) {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, examineTimeout)
+	defer cancel()
+	rows, err := versa.Stranded(ctx, repo)
+	f := driver.Finding{Check: "intents", Detail: "no commit across partitions was left unfinished"}
+	if rows > 0 {
+		f.Detail = fmt.Sprintf("rows stranded by commits across partitions whose process stopped: %d", rows)
+		f.Remedy = "run versa sweep, which finishes them; until then, reads and writes of those records are correct but slower"
+	}
+	switch {
+	case err == nil:
+	case ctx.Err() != nil:
+		f.Detail += fmt.Sprintf(", in the part of the table that could be scanned in %v; versa sweep covers all of it", examineTimeout)
+	case rows > 0:
+		f.Detail += ", before the scan failed: " + causeOf(err)
+	default:
+		f.Detail, f.Remedy = "the scan for unfinished commits failed: "+causeOf(err), "mend that, and run it again"
+	}
+	return []driver.Finding{f}
+}
+
+// usesIntents reports whether a commit across partitions takes several writes, and so can be left unfinished.
+func usesIntents(repo versa.Repository) bool { return !versa.Driver(repo).Limits().SpansPartitions }
 
 func (a *app) printDiagnosis(f driver.Finding) {
 	text := fmt.Sprintf("ok    %s: %s", f.Check, f.Detail)

@@ -51,17 +51,24 @@ func (a *app) printDefinition(admin driver.Admin) {
 func (a *app) sweepCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "sweep [URL]",
-		Short: "Remove the rows that have been dead for an hour",
+		Short: "Remove the rows that have been dead for an hour, and finish stranded commits",
 		Long: `Remove the tombstones, receipts and expired records that have been dead for an
 hour, in all namespaces. Writers do this as they go, and on DynamoDB and Cosmos DB
-the server does, so it is never required.`,
+the server does, so it is never required.
+
+On Cosmos DB, scan the container and finish the commits across partitions whose
+process stopped midway. The next writer of their records would do that too.`,
 		Example: "  versa sweep sqlite:shop.db",
 		RunE: withTable(openExisting, 0, 0, func(ctx context.Context, repo versa.Repository, _ []string) error {
-			removed, err := versa.Sweep(ctx, repo)
+			rows, err := versa.Sweep(ctx, repo)
 			if err != nil {
 				return err
 			}
-			a.result(map[string]int{"removed": removed}, fmt.Sprintf("%d removed", removed))
+			if usesIntents(repo) { // the one such backend leaves dead rows to its server
+				a.result(map[string]int{"removed": 0, "finished": rows}, fmt.Sprintf("0 removed, %d stranded finished", rows))
+			} else {
+				a.result(map[string]int{"removed": rows}, fmt.Sprintf("%d removed", rows))
+			}
 			if _, sweeps := versa.Driver(repo).(driver.Sweeper); !sweeps {
 				a.remark("This server removes dead rows by its own TTL; versa doctor checks that it is on.")
 			}
