@@ -63,6 +63,8 @@ func NoExpiry() WriteOption { return ExpireAt(time.Time{}) }
 // with this key has succeeded in a partition, a repeat of it changes nothing and
 // returns the first one's result, for 15 days. The same key on other records, or
 // on another kind of call, is [ErrKeyReused]. It is 1 to 320 bytes of UTF-8 without NUL.
+// A Commit's key belongs to the partition of its first Op, and that of a [Transact]
+// to the partition that it is given.
 func IdempotencyKey(key string) WriteOption {
 	return func(o *writeOptions) {
 		o.idempotencyKey = key

@@ -13,7 +13,7 @@
 // Every record has a [Version]. Replace and Delete take the version that the
 // caller last saw, and fail with [ErrConflict] if the record has changed since.
 // Update does the reading and the retrying for you; [Transact] does the same for
-// several records of a partition, and [Collection] for records of a Go type.
+// several records of any partitions, and [Collection] for records of a Go type.
 //
 // A write that returns nil was applied once. One that returns
 // [ErrOutcomeUnknown] was applied once or not at all, and is safe to repeat if
