@@ -21,6 +21,9 @@ const (
 	abortAfter = 2 * time.Second
 	// window is how long what was read or prepared can be relied on. Decisions are kept for an hour.
 	window = 5 * time.Minute
+	// keepForeignAbort is how long "aborted" is kept if another than the commit's owner inserts it. The
+	// owner may have been suspended just as it sent step 2, which only that decision can still refuse.
+	keepForeignAbort = 30 * 24 * time.Hour
 
 	maxWriteBytes = 1 << 20 // of the values in one write, unless it has only one row
 	rowOverhead   = 1 << 10
@@ -98,7 +101,7 @@ func (s *Store) resolve(ctx context.Context, intents []intent, impatient bool, s
 				undecided += len(own)
 				continue
 			}
-			if d, err = s.decideAborted(ctx, key); err != nil {
+			if d, err = s.decideAborted(ctx, key, keepForeignAbort); err != nil {
 				return 0, err
 			}
 		}
@@ -117,9 +120,10 @@ func (s *Store) resolve(ctx context.Context, intents []intent, impatient bool, s
 	return undecided, nil
 }
 
-// decideAborted inserts "aborted" under a decision's key, and returns whichever decision then holds it.
-func (s *Store) decideAborted(ctx context.Context, key driver.Key) (*decision, error) {
+// decideAborted inserts "aborted" under a decision's key, to be kept for some time, and returns whichever decision then holds it.
+func (s *Store) decideAborted(ctx context.Context, key driver.Key, keep time.Duration) (*decision, error) {
 	insert := s.swapTo(&decision{row: driver.Row{Key: key}}, decision{})
+	insert.Row.PurgeAt = driver.MicrosOf(s.now().Add(keep))
 	refused, err := s.send(ctx, []driver.Swap{insert})
 	if err != nil || refused == nil {
 		return &decision{row: insert.Row}, err

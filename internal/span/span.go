@@ -19,7 +19,7 @@
 // Requests may be lost, late or doubled, and reads stale. These rules cover that:
 //
 //   - An intent is rolled back only once "aborted" is stored. That no decision can be read decides nothing.
-//   - "Aborted" is kept for an hour, and step 2 is never sent more than five minutes after step 1 began.
+//   - "Aborted" is kept for at least an hour, and step 2 is never sent more than five minutes after step 1 began.
 //   - Each attempt has a decision key of its own. Two attempts cannot both commit, since the swaps of step 2 apply only once.
 //   - Every write is conditional on an exact row, and no row is ever removed but through a tombstone.
 //   - An intent that inserts a row does not give it the write's id as its origin, which would outlast a rollback.

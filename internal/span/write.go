@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/versa-store/versa/driver"
 	"github.com/versa-store/versa/retry"
@@ -230,7 +231,7 @@ func (c *commit) decide(ctx context.Context) (*refusedWrite, error) {
 
 // abort decides against the attempt, unless it has committed, and then resolves its intents either way.
 func (c *commit) abort(ctx context.Context) (committed bool, err error) {
-	d, err := c.store.decideAborted(ctx, c.decision.row.Key)
+	d, err := c.store.decideAborted(ctx, c.decision.row.Key, time.Hour)
 	switch {
 	case err != nil:
 		return false, err
