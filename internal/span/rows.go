@@ -24,17 +24,20 @@ func isIntent(r *driver.Row) bool {
 	return r.Format == driver.IntentFormat && strings.HasPrefix(r.Version, intentPrefix)
 }
 
-// An address is a key within a namespace that is known.
+// An address is a key within a namespace that is known. Its names are stored in base64, since as JSON
+// strings they can grow sixfold, and a decision that lists 98 would then not fit a Cosmos DB batch.
 type address struct {
-	Partition string      `json:"partition"`
+	Partition []byte      `json:"partition"`
 	Kind      driver.Kind `json:"kind,omitempty"`
-	ID        string      `json:"id"`
+	ID        []byte      `json:"id"`
 }
 
-func addressOf(key driver.Key) address { return address{key.Partition, key.Kind, key.ID} }
+func addressOf(key driver.Key) address {
+	return address{[]byte(key.Partition), key.Kind, []byte(key.ID)}
+}
 
 func (a address) in(namespace string) driver.Key {
-	return driver.Key{Namespace: namespace, Partition: a.Partition, Kind: a.Kind, ID: a.ID}
+	return driver.Key{Namespace: namespace, Partition: string(a.Partition), Kind: a.Kind, ID: string(a.ID)}
 }
 
 // An intent stands in for a row while a commit is under way.

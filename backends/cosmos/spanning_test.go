@@ -1,0 +1,64 @@
+package cosmos
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/versa-store/versa"
+	"github.com/versa-store/versa/conformance/proxy"
+)
+
+// openMeasured returns a repository in the longest namespace, whose requests must keep to the
+// service's limits. The stand-in does not enforce them. The limit on an item is the same 2 MB.
+func openMeasured(t *testing.T) versa.Repository {
+	address, _, _ := scratch(t)
+	wire := must(proxy.New(address))
+	t.Cleanup(func() { _ = wire.Close() })
+	wire.SetRule(func(r proxy.Request) proxy.Fault {
+		if len(r.Body) > maxBatchBytes {
+			t.Errorf("a request has %d bytes", len(r.Body))
+		}
+		return proxy.Fault{}
+	})
+	repo, _ := openStore(t, wire.URL(), versa.WithMaxValueBytes(maxValueBytes))
+	return versa.Namespace(repo, strings.Repeat("\x01", versa.MaxNamespaceBytes))
+}
+
+// longKey is made of the character that grows most in JSON.
+func longKey(partition, id int) versa.Key {
+	long := func(n int) string { return fmt.Sprintf("%s%02d", strings.Repeat("\x01", versa.MaxKeyBytes-2), n) }
+	return versa.Key{Partition: long(partition), ID: long(id)}
+}
+
+func textOfSize(size int) []byte { return []byte(`"` + strings.Repeat("<", size-2) + `"`) }
+
+// An intent holds a record's old and new values. The new one is at most about half of a commit, or else its partition would decide.
+func TestLargestIntentFits(t *testing.T) {
+	repo, large, half := openMeasured(t), longKey(0, 0), textOfSize(versa.MaxCommitBytes/2-1)
+	must(repo.Create(t.Context(), large, textOfSize(maxValueBytes)))
+	must(repo.Commit(t.Context(), []versa.Op{versa.PutOp(large, half), versa.PutOp(longKey(1, 0), half), versa.PutOp(longKey(1, 1), []byte(`1`))}))
+	equal(t, "length of the new value", len(must(repo.Get(t.Context(), large)).Value), len(half))
+}
+
+// The deciding batch holds nearly all of the values, the largest receipt, and a decision that lists the most and longest keys.
+func TestLargestDecidingBatchFits(t *testing.T) {
+	repo := openMeasured(t)
+	const others = versa.MaxCommitOps - 2
+	var seeds []versa.Op
+	for i := range others {
+		seeds = append(seeds, versa.PutOp(longKey(i+1, 0), textOfSize(64<<10/others)))
+	}
+	must(repo.Commit(t.Context(), seeds))
+	value := textOfSize(versa.MaxCommitBytes/2 - others)
+	is(t, versa.Transact(t.Context(), repo, longKey(0, 0).Partition, func(tx *versa.Tx) error {
+		err := errors.Join(tx.Put(longKey(0, 0).ID, value), tx.Put(longKey(0, 1).ID, value))
+		for _, op := range seeds {
+			at := tx.At(op.Key().Partition)
+			_, getErr := at.Get(op.Key().ID)
+			err = errors.Join(err, getErr, at.Put(op.Key().ID, []byte(`1`)))
+		}
+		return err
+	}, versa.IdempotencyKey(longKey(0, 0).ID)), nil)
+}
