@@ -159,7 +159,11 @@ func faultSentOnce(e *env) {
 // failOnce wants a write with no retries to be sent once, and to end in want.
 func (c *faultCase) failOnce(f proxy.Fault, want error) {
 	ctx := retry.WithPolicy(c.ctx, faultNoRetries)
-	equal(c.faultsIn(c.aimAt(proxy.Write).always(f), func() { c.sendWith(ctx) }), 1, "writes sent with retries off")
+	writes := 1
+	if c.usesIntents() {
+		writes++ // the one that would abort it
+	}
+	equal(c.faultsIn(c.aimAt(proxy.Write).always(f), func() { c.sendWith(ctx) }), writes, "writes sent with retries off")
 	c.wantFailure(want)
 }
 

@@ -69,7 +69,7 @@ func faultMergedBatch(e *env) {
 	}
 	r := newFaultRig(e, versa.WithMerging(true))
 	r.loseASharedReply("Create", "Replace", "Delete")
-	if _, groups := store.(driver.Grouper); groups {
+	if _, groups := store.(driver.Grouper); groups && r.spansPartitions { // commits are not grouped where there may be intents
 		r.loseASharedReply("Commit", "Transact")
 	}
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/versa-store/versa"
 	"github.com/versa-store/versa/conformance/proxy"
+	"github.com/versa-store/versa/driver"
 	"github.com/versa-store/versa/retry"
 )
 
@@ -33,6 +34,8 @@ type faultRig struct {
 	proxy          *proxy.Proxy
 	faulty, direct versa.Repository
 	clock          *clock // of both
+	// spansPartitions is the limit that the core sees, through the target's wrappers.
+	spansPartitions bool
 
 	cases        atomic.Int64
 	endAttempt   atomic.Pointer[context.CancelFunc] // of the latest attempt
@@ -46,7 +49,10 @@ func newFaultRig(e *env, opts ...versa.Option) *faultRig {
 func faultRigOn(e *env, p *proxy.Proxy, opts ...versa.Option) *faultRig {
 	r := &faultRig{env: e, proxy: p}
 	e.cleanup(func() { ok(p.Close()) })
-	r.direct, r.clock = e.openWithClock()
+	r.direct, r.clock = e.openWithClock(versa.WithStoreWrapper(func(s driver.Store) driver.Store {
+		r.spansPartitions = s.Limits().SpansPartitions
+		return s
+	}))
 	r.reopen(opts...)
 	return r
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/versa-store/versa"
 	"github.com/versa-store/versa/conformance/proxy"
@@ -36,6 +37,7 @@ type faultWrite struct {
 	refusals   int  // writes that are refused before the one that applies
 	guarded    bool // it also depends on a record that it does not write
 	idempotent bool
+	spanning   bool // side and guard are each in a partition of their own
 }
 
 func faultWrites() []faultWrite {
@@ -61,8 +63,21 @@ func faultWrites() []faultWrite {
 	}
 }
 
+// faultSpanningWrites returns each write of several records again, across partitions.
+func faultSpanningWrites() (writes []faultWrite) {
+	for _, w := range faultWrites() {
+		if w.guarded {
+			w.name, w.spanning = w.name+" across partitions", true
+			writes = append(writes, w)
+		}
+	}
+	return writes
+}
+
+func faultAllWrites() []faultWrite { return slices.Concat(faultWrites(), faultSpanningWrites()) }
+
 func faultWriteNamed(name string) faultWrite {
-	writes := faultWrites()
+	writes := faultAllWrites()
 	return writes[slices.IndexFunc(writes, func(w faultWrite) bool { return w.name == name })]
 }
 
@@ -117,7 +132,7 @@ type faultCase struct {
 
 // eachWrite runs check on a new case of every kind of write.
 func (r *faultRig) eachWrite(check func(*faultCase), opts ...versa.WriteOption) {
-	for _, w := range faultWrites() {
+	for _, w := range faultAllWrites() {
 		about(w.name, func() { check(r.newCase(w, opts...)) })
 	}
 }
@@ -126,6 +141,9 @@ func (r *faultRig) newCase(w faultWrite, opts ...versa.WriteOption) *faultCase {
 	n := strconv.FormatInt(r.cases.Add(1), 10)
 	c := &faultCase{faultRig: r, write: w, options: opts}
 	c.main, c.side, c.guard, c.gap = r.key("main"+n), r.key("side"+n), r.key("guard"+n), r.key("gap"+n)
+	if w.spanning {
+		c.side.Partition, c.guard.Partition = r.partition+"/side", r.partition+"/guard"
+	}
 	if w.seed != nil {
 		w.seed(c)
 	}
@@ -195,15 +213,25 @@ func (c *faultCase) sendCommit(ctx context.Context, repo versa.Repository) (vers
 
 func (c *faultCase) sendTransact(ctx context.Context, repo versa.Repository) (versa.Version, error) {
 	return "", versa.Transact(ctx, repo, c.partition, func(tx *versa.Tx) error {
-		found, err := tx.GetMany(c.main.ID, c.side.ID, c.guard.ID)
+		found, err := c.readIn(tx)
 		if err != nil {
 			return err
 		}
 		return errors.Join(
 			tx.Put(c.main.ID, number(numberIn(faultRecord(found, c.main))+1), c.options...),
-			tx.Put(c.side.ID, number(numberIn(faultRecord(found, c.side))+1)),
+			txPut(tx, c.side, number(numberIn(faultRecord(found, c.side))+1)),
 		)
 	}, c.idempotencyKey()...)
+}
+
+// readIn reads a transaction's records. Across partitions it reads gap too, so that main's is the largest partition.
+func (c *faultCase) readIn(tx *versa.Tx) ([]versa.Record, error) {
+	if !c.write.spanning {
+		return tx.GetMany(c.main.ID, c.side.ID, c.guard.ID)
+	}
+	main, mainErr := tx.GetMany(c.main.ID, c.gap.ID)
+	side, sideErr := tx.At(c.side.Partition).GetMany(c.side.ID)
+	return slices.Concat(main, side), errors.Join(mainErr, sideErr, errOf(txGet(tx, c.guard)))
 }
 
 // faultRecord returns the record with a key, or an absent one.
@@ -221,7 +249,28 @@ func (c *faultCase) sendWith(ctx context.Context) { c.version, c.err = c.write.s
 
 // aimAt picks requests of the kinds, from the start of the write that would apply.
 func (c *faultCase) aimAt(kinds proxy.Kind) faultAim {
-	return faultAt(kinds).after(c.write.refusals, proxy.Write)
+	return faultAt(kinds).after(c.writesBefore(), proxy.Write)
+}
+
+// writesBefore returns how many writes come before the one that applies. With
+// intents, that one is to main's partition, and follows one to each of the other two.
+func (c *faultCase) writesBefore() int {
+	if c.usesIntents() {
+		return 2
+	}
+	return c.write.refusals
+}
+
+func (c *faultCase) usesIntents() bool { return c.write.spanning && !c.spansPartitions }
+
+// faultIntentWait is the longest that an unfinished commit across partitions may delay a writer.
+const faultIntentWait = 5 * time.Second
+
+// ageIntents moves the clock, so that no writer has to wait in real time for the write's intents.
+func (c *faultCase) ageIntents() {
+	if c.usesIntents() {
+		c.clock.advance(faultIntentWait)
+	}
 }
 
 // takesEffect moves the model past the write, and returns the write's result there.

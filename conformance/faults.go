@@ -1,6 +1,8 @@
 package conformance
 
 import (
+	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -11,6 +13,8 @@ import (
 func faultChecks() []Check {
 	return slices.Concat(faultMatrix(), []Check{
 		{"faults/any-one-request-of-a-write-fails", 5, faultOnEachRequest},
+		{"faults/any-one-request-across-partitions-meets-any-mishap", 12, faultOnEachSpanningRequest},
+		{"faults/process-dies-at-any-request-across-partitions", 12, faultDeathAtEachRequest},
 		{"faults/commit-arrives-during-its-resend", 5, faultLateCommit},
 		{"faults/second-copy-of-a-commit-overwrites-nothing", 5, faultCommitCopied},
 		{"faults/stranded-commit-does-not-block-its-resend", 5, faultStrandedCommit},
@@ -61,7 +65,7 @@ func faultMatrix() (checks []Check) {
 }
 
 func (m faultMishap) on(c *faultCase, meanwhile func()) {
-	c.mustStrike(faultStrike{aim: c.aimAt(m.kinds), action: m.action, meanwhile: meanwhile}, c.send)
+	c.mustStrike(faultStrike{aim: c.aimAt(m.kinds), action: m.action, meanwhile: func() { c.ageIntents(); meanwhile() }}, c.send)
 }
 
 // suffer wants the result of the write and the rival in turn, in the order in which they reached the server.
@@ -86,6 +90,11 @@ const faultTTL = 10 * time.Second
 // acrossExpiry wants a write that began in time to succeed, and not to bring its record back.
 func (m faultMishap) acrossExpiry(c *faultCase) {
 	m.on(c, func() { c.clock.advance(faultTTL) })
+	if c.usesIntents() && !m.lands { // the attempt is rolled back, and the next begins too late
+		c.want.main, c.want.moved, c.wantVersion = 0, true, ""
+		c.wantOutcome()
+		return
+	}
 	ok(c.err)
 	wantErr(errOf(c.direct.Get(c.ctx, c.main)), versa.ErrNotFound)
 	c.clock.advance(-faultTTL)
@@ -97,7 +106,7 @@ func (m faultMishap) asGuardChanges(r *faultRig) {
 		act:   func(c *faultCase) { must(c.direct.Replace(c.ctx, c.guard, number(2), c.guardVersion)) },
 		model: func(s *faultState) { s.guardMoved = true },
 	}
-	for _, w := range faultWrites() {
+	for _, w := range faultAllWrites() {
 		if w.guarded {
 			about(w.name, func() { r.newCase(w).suffer(m, rival) })
 		}
@@ -128,13 +137,64 @@ func faultOnEachRequest(e *env) {
 	}
 }
 
+// atEachRequest runs a new case of each write across partitions with an aim at the first request
+// of the kinds that follows no write, then one write, and so on, until check reports that there was no such request.
+func (r *faultRig) atEachRequest(kinds proxy.Kind, check func(*faultCase, faultAim) (struck bool)) {
+	for _, name := range []string{"Commit across partitions", "Transact with an idempotency key across partitions"} {
+		for n, struck := 0, true; struck; n++ {
+			about(fmt.Sprintf("%s, request %d", name, n), func() {
+				struck = check(r.newCase(faultWriteNamed(name)), faultAt(kinds).after(n, proxy.Write))
+				require(struck || n > 0, "the fault never struck")
+			})
+		}
+	}
+}
+
+// faultOnEachSpanningRequest reaches the writes before and after the one that applies, where there are any.
+func faultOnEachSpanningRequest(e *env) {
+	r := newFaultRig(e)
+	for _, m := range faultMishaps() {
+		about(m.name, func() {
+			r.atEachRequest(m.kinds, func(c *faultCase, aim faultAim) bool {
+				struck := r.strike(faultStrike{aim: aim, action: m.action, meanwhile: c.ageIntents}, c.send)
+				c.wantOutcome()
+				c.wantWritable()
+				return struck
+			})
+		})
+	}
+}
+
+// faultDeathAtEachRequest lets no write through from one on, and ends the call there.
+func faultDeathAtEachRequest(e *env) {
+	r := newFaultRig(e)
+	r.atEachRequest(proxy.Write, func(c *faultCase, aim faultAim) bool {
+		ctx, die := context.WithCancel(c.ctx)
+		defer die()
+		cut := r.faultsIn(aim.always(proxy.Fault{Action: proxy.Cut, Hook: die}), func() { c.sendWith(ctx) })
+		if c.proxy.Counts().Writes-cut > c.writesBefore() {
+			ok(c.takesEffect())
+		}
+		c.wantState()
+		c.ageIntents()
+		c.wantWritable()
+		return cut > 0
+	})
+}
+
+// wantWritable fails unless another process can write the records of the other partitions, from what it reads of them.
+func (c *faultCase) wantWritable() {
+	must(c.direct.Replace(c.ctx, c.guard, number(2), c.guardVersion))
+	equal(numberIn(must(c.direct.Update(c.ctx, c.side, increment))), c.want.side+1, "the next number in the other record")
+}
+
 // faultLateCommit lets the committing request go just as its resend sets out, so that the two race.
 func faultLateCommit(e *env) {
 	r := newFaultRig(e)
 	r.eachWrite(func(c *faultCase) {
 		resent, delivered := make(chan struct{}), make(chan struct{})
 		hold := c.aimAt(proxy.Write).once(proxy.Fault{Action: proxy.DeliverLate, Release: resent, Delivered: func() { close(delivered) }})
-		release := faultAt(proxy.Step|proxy.Write).after(c.write.refusals+1, proxy.Write).once(proxy.Fault{Action: proxy.Cut})
+		release := faultAt(proxy.Step|proxy.Write).after(c.writesBefore()+1, proxy.Write).once(proxy.Fault{Action: proxy.Cut})
 		faults := r.faultsIn(func(request proxy.Request) proxy.Fault {
 			if release(request).Action != proxy.Pass {
 				close(resent)

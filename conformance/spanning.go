@@ -179,18 +179,18 @@ func spanningKeepsValues(e *env) {
 
 // A backend may have to hold a record's old and new values at once. Checked values do not count towards a commit's limit.
 func largestValuesReplaceEachOther(e *env) {
-	for _, size := range slices.Compact([]int{versa.MaxValueBytes, max(versa.MaxValueBytes, min(e.store().Limits().ValueBytes, versa.MaxCommitBytes-versa.MaxCommitBytes/8))}) {
+	for _, size := range slices.Compact([]int{versa.MaxValueBytes, max(versa.MaxValueBytes, min(e.store().Limits().ValueBytes, 3<<19))}) {
 		e.partition = fmt.Sprint(size)
 		repo := e.open(versa.WithMaxValueBytes(size))
-		old, next := stringOfSize(size, "<"), stringOfSize(size, "&")
+		old, next := stringOfSize(size, "<"), stringOfSize(min(size, versa.MaxCommitBytes/2), "&")
 		large, checked := e.key("large"), e.key("checked")
 		ops := []versa.Op{
 			versa.ReplaceOp(large, next, must(repo.Create(e.ctx, large, old))),
 			versa.CheckOp(checked, must(repo.Create(e.ctx, checked, old))),
 		}
-		// One partition is given many rows and the rest of the bytes, so that the large record's is not the main one.
+		// One partition is given as many bytes in more rows, so that the large record's is not the main one.
 		ids := numberedIDs(versa.MaxCommitOps - len(ops))
-		filler := stringOfSize(min(size, versa.MaxCommitBytes-size)/len(ids), "x")
+		filler := stringOfSize(len(next)/len(ids), "x")
 		for _, id := range ids {
 			ops = append(ops, versa.CreateOp(versa.Key{Partition: e.partition, ID: id}, filler))
 		}

@@ -46,9 +46,7 @@ func (c *client) run(ctx context.Context) {
 	}
 }
 
-func (c *client) key(key int) versa.Key {
-	return versa.Key{Partition: c.workload.Partition, ID: idOf(key)}
-}
+func (c *client) key(key int) versa.Key { return c.workload.key(key) }
 
 func (c *client) newValue() (value, []byte) {
 	v := value(c.values.Add(1))

@@ -94,7 +94,7 @@ func (c *client) transact(ctx context.Context) {
 	fn := func(tx *versa.Tx) error {
 		f.begin()
 		for _, key := range reads {
-			rec, err := tx.Get(idOf(key))
+			rec, err := tx.At(c.key(key).Partition).Get(c.key(key).ID)
 			if err != nil && !errors.Is(err, versa.ErrNotFound) {
 				return err
 			}
@@ -106,7 +106,7 @@ func (c *client) transact(ctx context.Context) {
 		case 1:
 			return errRefused
 		}
-		return tx.Put(idOf(target), f.stores(target))
+		return tx.At(c.key(target).Partition).Put(c.key(target).ID, f.stores(target))
 	}
 	_, _, _ = f.call(func(opts ...versa.WriteOption) (sighting, error) {
 		return sighting{}, versa.Transact(ctx, c.repo, c.workload.Partition, fn, opts...)

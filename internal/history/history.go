@@ -22,8 +22,10 @@ type Workload struct {
 	Seed      uint64
 	Repos     []versa.Repository // the clients take them in turn
 	Partition string             // must hold no live record
-	Clients   int
-	Calls     int // by each client
+	// Spanning puts each key in a partition of its own, whose name starts with Partition.
+	Spanning bool
+	Clients  int
+	Calls    int // by each client
 	// Pace, if set, runs before each call, and gives that call its context.
 	Pace func(ctx context.Context, random *rand.Rand) (context.Context, context.CancelFunc)
 }
@@ -67,15 +69,21 @@ func Record(ctx context.Context, w Workload) *History {
 	return h
 }
 
-// IDs returns the IDs of the records that a workload uses.
-func IDs() (ids []string) {
+// Keys returns the keys of the records that the workload uses.
+func (w Workload) Keys() (keys []versa.Key) {
 	for key := range keyCount {
-		ids = append(ids, idOf(key))
+		keys = append(keys, w.key(key))
 	}
-	return ids
+	return keys
 }
 
-func idOf(key int) string { return fmt.Sprint("k", key) }
+func (w Workload) key(key int) versa.Key {
+	id := fmt.Sprint("k", key)
+	if w.Spanning {
+		return versa.Key{Partition: w.Partition + "/" + id, ID: id}
+	}
+	return versa.Key{Partition: w.Partition, ID: id}
+}
 
 func (h *History) add(client int, start int64, s step) {
 	end := h.ticks.Add(1)

@@ -1,4 +1,4 @@
-// Package history records concurrent calls on a few keys of one partition, and
+// Package history records concurrent calls on a few keys, and
 // has porcupine look for a serial order that explains every result. Since a
 // commit is one step of the model, that order also shows commits to be serializable.
 package history

@@ -63,10 +63,9 @@ func simulate(t *testing.T, seed uint64, lies bool) (h *history.History) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(seed, lies)
 		repos := []versa.Repository{w.open(t), w.open(t), w.open(t)}
-		leaveOldTombstones(t, w)
-		h = history.Record(t.Context(), history.Workload{
-			Seed: seed, Repos: repos, Partition: "p", Clients: 7, Calls: 8, Pace: w.pace,
-		})
+		workload := history.Workload{Seed: seed, Repos: repos, Partition: "p", Spanning: w.spanning, Clients: 7, Calls: 8, Pace: w.pace}
+		leaveOldTombstones(t, w, workload.Keys()[1:])
+		h = history.Record(t.Context(), workload)
 		for _, repo := range repos {
 			if err := repo.Close(); err != nil {
 				t.Error(err)
@@ -78,13 +77,13 @@ func simulate(t *testing.T, seed uint64, lies bool) (h *history.History) {
 }
 
 // leaveOldTombstones starts a schedule on rows that are about to be swept.
-func leaveOldTombstones(t *testing.T, w *world) {
+func leaveOldTombstones(t *testing.T, w *world, keys []versa.Key) {
 	repo, err := versa.New(t.Context(), w.table, versa.WithClock(func() time.Time { return time.Now().Add(-59 * time.Minute) }))
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, id := range history.IDs()[1:] {
-		if _, err := repo.Commit(t.Context(), []versa.Op{versa.DeleteAnyOp(versa.Key{Partition: "p", ID: id})}); err != nil {
+	for _, key := range keys {
+		if _, err := repo.Commit(t.Context(), []versa.Op{versa.DeleteAnyOp(key)}); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -96,6 +95,9 @@ type world struct {
 	lies   bool         // lost replies are classed as not applied
 	faults float64      // the share of requests that meet one
 	leap   atomic.Int64 // wall time that the monotonic clock has missed
+	// Seeds take turns at the four combinations of these.
+	spanning bool // each key has a partition of its own
+	intents  bool // the table is said to commit only within one
 
 	mu     sync.Mutex
 	random *rand.Rand
@@ -103,7 +105,10 @@ type world struct {
 
 func newWorld(seed uint64, lies bool) *world {
 	random := rand.New(rand.NewPCG(seed, 0))
-	return &world{table: memory.NewStore(), lies: lies, random: random, faults: []float64{0.05, 0.2, 0.5}[random.IntN(3)]}
+	return &world{
+		table: memory.NewStore(), lies: lies, random: random, faults: []float64{0.05, 0.2, 0.5}[random.IntN(3)],
+		spanning: seed&1 != 0, intents: seed&2 != 0,
+	}
 }
 
 func (w *world) chance(p float64) bool {
@@ -152,7 +157,7 @@ var errNetwork = errors.New("simulated fault")
 
 func (p *process) now() time.Time { return p.world.now().Add(time.Duration(p.skew.Load())) }
 
-func (p *process) Limits() driver.Limits { return driver.Limits{Lanes: 1} }
+func (p *process) Limits() driver.Limits { return driver.Limits{Lanes: 1, SpansPartitions: !p.intents} }
 
 // Read goes key by key, since it need not be a snapshot.
 func (p *process) Read(ctx context.Context, keys []driver.Key) (rows []driver.Row, err error) {

@@ -65,15 +65,23 @@ func loadFor(kind testenv.Kind) load {
 
 func TestSoak(t *testing.T) {
 	for _, kind := range testenv.Servers {
-		t.Run(string(kind), func(t *testing.T) {
-			serverURL := testenv.URL(t, kind)
-			defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
-			s := start(t, serverURL, loadFor(kind))
-			defer s.stop()
-			s.run()
-			s.report(testenv.Name(kind))
-		})
+		t.Run(string(kind), func(t *testing.T) { soakServer(t, kind, loadFor(kind)) })
 	}
+	// Cosmos DB has only a stand-in here, so this is how its way of committing across partitions meets a real server.
+	t.Run("postgres-intents", func(t *testing.T) {
+		l := loadFor(testenv.Postgres)
+		l.calls = min(l.calls, 200_000)
+		soakServer(t, testenv.Postgres, l, versa.WithStoreWrapper(testenv.ForceIntents))
+	})
+}
+
+func soakServer(t *testing.T, kind testenv.Kind, l load, opts ...versa.Option) {
+	serverURL := testenv.URL(t, kind)
+	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+	s := start(t, serverURL, l, opts)
+	defer s.stop()
+	s.run()
+	s.report(testenv.Name(kind))
 }
 
 type soak struct {
@@ -96,12 +104,12 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func start(t *testing.T, serverURL string, l load) *soak {
+func start(t *testing.T, serverURL string, l load, opts []versa.Option) *soak {
 	url := must(conformance.URLWithTable(serverURL, "soak_"+strings.ToLower(rand.Text()[:10])))
 	s := &soak{load: l, t: t, direct: must(versa.Open(t.Context(), url, versa.WithCreate())), wire: must(proxy.New(url))}
+	opts = append(opts, versa.WithStoreWrapper(s.wire.Wrap), versa.WithRetry(retry.Policy{AttemptTimeout: l.timeout}), versa.WithLogger(slog.New(slog.DiscardHandler)))
 	for range repositories {
-		s.repos = append(s.repos, must(versa.Open(t.Context(), s.wire.URL(), versa.WithStoreWrapper(s.wire.Wrap),
-			versa.WithRetry(retry.Policy{AttemptTimeout: l.timeout}), versa.WithLogger(slog.New(slog.DiscardHandler)))))
+		s.repos = append(s.repos, must(versa.Open(t.Context(), s.wire.URL(), opts...)))
 	}
 	s.wire.SetRule(s.wire.Mix(*seed, faultShare))
 	return s
@@ -127,7 +135,9 @@ func (s *soak) run() {
 }
 
 func (s *soak) checkHistory(ctx context.Context, seed uint64) error {
-	h := history.Record(ctx, history.Workload{Seed: seed, Repos: s.repos, Partition: fmt.Sprint(seed), Clients: clients, Calls: clientCalls})
+	h := history.Record(ctx, history.Workload{
+		Seed: seed, Repos: s.repos, Partition: fmt.Sprint(seed), Spanning: seed%2 == 1, Clients: clients, Calls: clientCalls,
+	})
 	if err := h.Check(); err != nil {
 		return err
 	}
