@@ -135,14 +135,19 @@ func (l *ledger) awaitMore(t *testing.T, n int, f fate) {
 // audit compares the stored lists with the ledgers, whose writers must have stopped.
 func audit(t *testing.T, repo versa.Repository, ledgers ...*ledger) {
 	t.Helper()
-	places := storedPlaces(t, repo)
+	checkFates(t, storedPlaces(t, repo), write.ids, ledgers...)
+}
+
+// checkFates checks that each write is stored in all of its own places or in none, as its fate demands.
+func checkFates(t *testing.T, places map[string][]string, placesOf func(write) []string, ledgers ...*ledger) {
+	t.Helper()
 	for _, l := range ledgers {
 		for w, f := range l.fates {
 			found := places[w.name()]
 			delete(places, w.name())
-			once, never := slices.Equal(found, w.ids()), found == nil
+			once, never := slices.Equal(found, placesOf(w)), found == nil
 			if kept := map[fate]bool{acknowledged: once, unknown: once || never, unavailable: never}[f]; !kept {
-				t.Errorf("write %s to %v was %s, and is in %v", w.name(), w.ids(), f, found)
+				t.Errorf("write %s to %v was %s, and is in %v", w.name(), placesOf(w), f, found)
 			}
 		}
 		t.Logf("writes by fate: %v", l.counts)
