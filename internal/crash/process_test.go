@@ -82,7 +82,8 @@ func writeUntilKilled(j job) {
 func startProcess(t *testing.T, j job, l *ledger) (kill func()) {
 	text, _ := json.Marshal(j)
 	cmd := exec.Command(os.Args[0])
-	cmd.Env, cmd.Stderr = append(os.Environ(), jobVariable+"="+string(text)), os.Stderr
+	// A killed process has no exit status in which to report a data race, so it must stop at one.
+	cmd.Env, cmd.Stderr = append(os.Environ(), jobVariable+"="+string(text), "GORACE=halt_on_error=1"), os.Stderr
 	_, inErr := cmd.StdinPipe()
 	output, outErr := cmd.StdoutPipe()
 	if err := cmd.Start(); inErr != nil || outErr != nil || err != nil {
