@@ -39,6 +39,9 @@ func TestBrokenBackendsAreCaught(t *testing.T) {
 		{"rounded numbers", bug{write: roundNumbers}, "values/numbers-are-exact", "got the value 9007199254740992"},
 		{"a listing that stops at an empty page", bug{scan: stopAtEmptyPage}, "list/goes-on-past-dead-and-unwanted-rows", "the IDs listed: got []"},
 		{"a commit applied in part", bug{write: applyInTurn}, "commit/one-failed-op-aborts-all", "at index 5"},
+		{"a commit applied a partition at a time", bug{write: applyByPartition}, "spanning/one-failed-op-aborts-all", "at index 5"},
+		{"checks in other partitions that lock nothing", bug{write: checkByReading}, "spanning/no-write-skew", "callers that won: got 2"},
+		{"a commit put in its first row's partition", bug{write: assumeOnePartition}, "spanning/applies-every-kind-of-op", "unexpected error"},
 		{"checks that lock nothing", bug{write: checkByReading}, "commit/no-write-skew", "callers that won: got 2"},
 		{"a trail that is not kept", bug{write: forgetTrail}, "faults/reply-lost-as-another-overwrites", "already exists"},
 		{"reads from a stale cache", cachingReads(), "reads/see-the-latest-write", "no such record"},
@@ -238,6 +241,26 @@ func applyInTurn(ctx context.Context, s driver.Store, swaps []driver.Swap) ([]dr
 		}
 	}
 	return driver.Results(len(swaps), driver.Applied), nil
+}
+
+func applyByPartition(ctx context.Context, s driver.Store, swaps []driver.Swap) ([]driver.Result, error) {
+	for rest := swaps; len(rest) > 0; {
+		partition := rest[0].Row.Key.Partition
+		inIt := func(swap driver.Swap) bool { return swap.Row.Key.Partition == partition }
+		part := slices.DeleteFunc(slices.Clone(rest), func(swap driver.Swap) bool { return !inIt(swap) })
+		if results, _ := s.Write(ctx, part); results[0].Outcome == driver.Refused {
+			return refuse(swaps)
+		}
+		rest = slices.DeleteFunc(slices.Clone(rest), inIt)
+	}
+	return driver.Results(len(swaps), driver.Applied), nil
+}
+
+func assumeOnePartition(ctx context.Context, s driver.Store, swaps []driver.Swap) ([]driver.Result, error) {
+	for i := range swaps {
+		swaps[i].Row.Key.Partition = swaps[0].Row.Key.Partition
+	}
+	return s.Write(ctx, swaps)
 }
 
 func checkByReading(ctx context.Context, s driver.Store, swaps []driver.Swap) ([]driver.Result, error) {

@@ -54,7 +54,27 @@ func faultCostChecks() (checks []Check) {
 	} {
 		checks = append(checks, Check{"traffic/" + cost.name, 11, cost.check})
 	}
-	return checks
+	return append(checks, Check{"traffic/commit-is-at-most-two-requests-a-partition", 12, apart(spanningCommitCost)})
+}
+
+// A backend that commits across partitions by itself must do so in one write.
+func spanningCommitCost(e *env) {
+	r, ids := newFaultRig(e), numberedIDs(4)
+	ops := make([]versa.Op, len(ids))
+	for i, key := range e.keys(ids...) {
+		ops[i] = versa.CreateOp(key, number(1))
+	}
+	for i, version := range must(r.faulty.Commit(e.ctx, ops)) {
+		ops[i] = versa.ReplaceOp(ops[i].Key(), number(2), version)
+	}
+	most := 2 * len(ids)
+	if r.spansPartitions {
+		most = 1
+	}
+	r.proxy.ResetCounts()
+	must(r.faulty.Commit(e.ctx, ops))
+	sent := r.proxy.Counts()
+	require(sent.Writes >= 1 && sent.Reads+sent.Writes <= most, "sent %+v; want at most %d reads and writes", sent, most)
 }
 
 // check leaves out the first call, which connects and prepares statements.

@@ -15,6 +15,7 @@ func faultChecks() []Check {
 		{"faults/any-one-request-of-a-write-fails", 5, faultOnEachRequest},
 		{"faults/any-one-request-across-partitions-meets-any-mishap", 12, faultOnEachSpanningRequest},
 		{"faults/process-dies-at-any-request-across-partitions", 12, faultDeathAtEachRequest},
+		{"faults/sweep-finishes-what-dead-processes-left", 12, inOwnTable(faultSweepAfterDeaths)},
 		{"faults/commit-arrives-during-its-resend", 5, faultLateCommit},
 		{"faults/second-copy-of-a-commit-overwrites-nothing", 5, faultCommitCopied},
 		{"faults/stranded-commit-does-not-block-its-resend", 5, faultStrandedCommit},
@@ -165,21 +166,43 @@ func faultOnEachSpanningRequest(e *env) {
 	}
 }
 
-// faultDeathAtEachRequest lets no write through from one on, and ends the call there.
+// dieAt lets no write through from the one that aim picks, and ends the call there. Readers must then see all of it or none.
+func (c *faultCase) dieAt(aim faultAim) (died bool) {
+	ctx, die := context.WithCancel(c.ctx)
+	defer die()
+	cut := c.faultsIn(aim.always(proxy.Fault{Action: proxy.Cut, Hook: die}), func() { c.sendWith(ctx) })
+	if c.proxy.Counts().Writes-cut > c.writesBefore() {
+		ok(c.takesEffect())
+	}
+	c.wantState()
+	for key, n := range map[versa.Key]int{c.side: c.want.side, c.guard: 1} {
+		equal(numberIn(faultRecord(c.list(c.direct, versa.Query{Partition: key.Partition}), key)), n, "the number listed in "+key.ID)
+	}
+	c.ageIntents()
+	return cut > 0
+}
+
 func faultDeathAtEachRequest(e *env) {
-	r := newFaultRig(e)
-	r.atEachRequest(proxy.Write, func(c *faultCase, aim faultAim) bool {
-		ctx, die := context.WithCancel(c.ctx)
-		defer die()
-		cut := r.faultsIn(aim.always(proxy.Fault{Action: proxy.Cut, Hook: die}), func() { c.sendWith(ctx) })
-		if c.proxy.Counts().Writes-cut > c.writesBefore() {
-			ok(c.takesEffect())
-		}
-		c.wantState()
-		c.ageIntents()
+	newFaultRig(e).atEachRequest(proxy.Write, func(c *faultCase, aim faultAim) bool {
+		died := c.dieAt(aim)
 		c.wantWritable()
-		return cut > 0
+		return died
 	})
+}
+
+func faultSweepAfterDeaths(e *env) {
+	r := newFaultRig(e)
+	var cases []*faultCase
+	r.atEachRequest(proxy.Write, func(c *faultCase, aim faultAim) bool {
+		cases = append(cases, c)
+		return c.dieAt(aim)
+	})
+	equal(must(versa.Stranded(e.ctx, r.direct)) == 0, r.spansPartitions, "that no row is stranded")
+	must(versa.Sweep(e.ctx, r.direct))
+	equal(must(versa.Stranded(e.ctx, r.direct)), 0, "rows stranded after a sweep")
+	for _, c := range cases {
+		about(c.write.name, c.wantState)
+	}
 }
 
 // wantWritable fails unless another process can write the records of the other partitions, from what it reads of them.

@@ -39,6 +39,19 @@ func TestThePolicyBindsTheTablesOwner(t *testing.T) {
 	want(r, "rows outside any scope", seen, "none")
 }
 
+func TestACommitAcrossPartitionsKeepsToItsNamespace(t *testing.T) {
+	r := newRig(t)
+	repo := r.open("rls=true")
+	keys := []versa.Key{{Partition: "p", ID: "k"}, {Partition: "q", ID: "k"}}
+	for _, write := range [][2]string{{"a", "1"}, {"b", "2"}, {"a", "3"}} {
+		value := []byte(write[1])
+		r.ok(errOf(repo.Namespace(write[0]).Commit(t.Context(), []versa.Op{versa.PutOp(keys[0], value), versa.PutOp(keys[1], value)})))
+	}
+	const values = "SELECT string_agg(value, ',') FROM records"
+	want(r, "a's rows", r.ask(repo.Namespace("a"), postgres.Session{}, values), "3,3")
+	want(r, "b's rows", r.ask(repo.Namespace("b"), postgres.Session{}, values), "2,2")
+}
+
 func TestThePolicyCostsNoRoundTrip(t *testing.T) {
 	r := newRig(t)
 	repo, p := r.proxied("rls=true&pool_validate_after=1m")
