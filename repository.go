@@ -97,7 +97,7 @@ func StatsOf(r Repository) Stats {
 // for an hour, in all namespaces, and returns how many. Writers do this as they
 // go, so it is never required. On DynamoDB and Cosmos DB the server's TTL does it.
 //
-// On Cosmos DB it instead finishes the rows that [Stranded] counts, and returns how many.
+// On Cosmos DB it instead finishes what [Stranded] counts, and returns how many rows it found to finish.
 func Sweep(ctx context.Context, r Repository) (removed int, err error) {
 	err = r.view().do(ctx, OpSweep, Key{}, func(c *request.Call) error {
 		finished, err := sweep.Commits(c, r.view().span, true)

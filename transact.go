@@ -36,7 +36,7 @@ func Transact(ctx context.Context, r Repository, partition string, fn func(tx *T
 			return err
 		}
 		var last *txRun
-		err := repo.writer(c, partition, options).Transact(func(run *commit.Tx) error {
+		err := repo.combiner.Transact(repo.writer(c, partition, options), func(run *commit.Tx) error {
 			last = &txRun{repo: repo, expiry: options.expiry, run: run}
 			tx := &Tx{last, partition}
 			return tx.end(fn(tx))

@@ -8,6 +8,7 @@
 //
 // Three planners share that path: ops.go for operations that are known beforehand,
 // update.go for a function of one record, and tx.go for a function of several.
+// group.go joins the plans of several transactions.
 //
 // A round may also end without writing, with an error or because nothing needs to
 // change. Then no commit vouches for what it read, and confirm.go does that instead.
@@ -181,6 +182,16 @@ func (w *Writer) read(keys []driver.Key) (rows []driver.Row, fromRefusal bool, e
 	}
 	rows, err = w.Call.Read(keys, w.mode)
 	return w.takeReceipt(rows), false, err
+}
+
+// moved returns the keys whose rows, as they refused the last round, were not those that it had seen.
+func (w *Writer) moved(seen func(driver.Key) *driver.Row) (keys []driver.Key) {
+	for _, r := range w.refusedBy {
+		if seen(r.Key).Version != r.Version {
+			keys = append(keys, r.Key)
+		}
+	}
+	return keys
 }
 
 // ForgetRefusal has the next round read anew, after a wait in which the rows that refused the last have gone stale.

@@ -53,14 +53,22 @@ func (w *Writer) reread(seen []driver.Row) error {
 }
 
 // checkOnPrimary sends checks, since only a write is sure to reach the primary. It leaves no receipt.
-func (w *Writer) checkOnPrimary(seen []driver.Row) (err error) {
-	checks, now := make([]row.Mutation, len(seen)), w.Table.Now()
-	for i := range seen {
-		if checks[i], err = w.Table.Rows.Mutate(row.StateOf(&seen[i]), row.Change{Effect: row.Check}, now); err != nil {
-			return err
-		}
+func (w *Writer) checkOnPrimary(seen []driver.Row) error {
+	checks, err := w.Table.checksOf(seen)
+	if err != nil {
+		return err
 	}
 	return w.deliver(swapsOf(checks))
+}
+
+func (t *Table) checksOf(rows []driver.Row) (checks []row.Mutation, err error) {
+	checks, now := make([]row.Mutation, len(rows)), t.Now()
+	for i := range rows {
+		if checks[i], err = t.Rows.Mutate(row.StateOf(&rows[i]), row.Change{Effect: row.Check}, now); err != nil {
+			return nil, err
+		}
+	}
+	return checks, nil
 }
 
 func spansPartitions(rows []driver.Row) bool {

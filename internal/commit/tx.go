@@ -18,6 +18,8 @@ type Tx struct {
 	byKey  map[driver.Key]*txKey
 	keys   []*txKey // in the order in which they were named
 	repeat *repeat  // in a repeated call, where reads come from
+	group  *Group   // in a turn, where reads come from first
+	err    error    // what the function returned
 }
 
 // A txKey is a key in a transaction's read set, its write set, or both.
@@ -34,18 +36,55 @@ func (k *txKey) changed() bool { return k.change.Effect != row.Check }
 
 // Transact runs fn and commits its writes, again and again until nothing that it read has changed meanwhile.
 func (w *Writer) Transact(fn func(*Tx) error) error {
-	w.identify()
 	return w.Contend(func() error {
-		if err := w.readReceipt(); err != nil {
+		if over, err := w.CheckRepeat(fn); over {
 			return err
 		}
-		tx := &Tx{writer: w, now: driver.MicrosOf(w.Table.Now()), byKey: map[driver.Key]*txKey{}}
-		if w.isRepeat() {
-			return tx.checkRepeat(fn)
-		}
-		return tx.finish(fn(tx))
+		return w.Run(fn, nil).Finish()
 	})
 }
+
+// CheckRepeat begins each round of a transaction. It ends that too, if the call has succeeded before.
+func (w *Writer) CheckRepeat(fn func(*Tx) error) (over bool, _ error) {
+	w.identify()
+	if err := w.readReceipt(); err != nil || !w.isRepeat() {
+		return err != nil, err
+	}
+	return true, w.newTx(nil).checkRepeat(fn)
+}
+
+func (w *Writer) newTx(group *Group) *Tx {
+	return &Tx{writer: w, now: driver.MicrosOf(w.Table.Now()), byKey: map[driver.Key]*txKey{}, group: group}
+}
+
+// Run runs fn once, on the stored records or, if group is not nil, on what its transactions have made of them.
+func (w *Writer) Run(fn func(*Tx) error, group *Group) *Tx {
+	tx := w.newTx(group)
+	if tx.err = fn(tx); tx.err == nil {
+		tx.err = w.Table.CheckSize(tx.size())
+	}
+	return tx
+}
+
+// Result returns the result of the run, once what it read has been confirmed and what it wrote committed.
+func (tx *Tx) Result() error {
+	if tx.err == nil {
+		return nil
+	}
+	return tx.writer.unlessRepeat(tx.err)
+}
+
+// Keys returns the keys that the function named.
+func (tx *Tx) Keys() []driver.Key {
+	keys := make([]driver.Key, len(tx.keys))
+	for i, k := range tx.keys {
+		keys[i] = k.key
+	}
+	return keys
+}
+
+// Writes reports whether the run has succeeded, and would change a key that it named.
+func (tx *Tx) Writes(key driver.Key) bool { return tx.err == nil && tx.byKey[key].changed() }
 
 // Now returns when this run began or, in a repeat, the run that was committed.
 func (tx *Tx) Now() driver.Micros { return tx.now }
@@ -69,6 +108,9 @@ func (tx *Tx) Get(key driver.Key) (driver.Row, error) {
 
 // Written returns the version of a record that the transaction stored, once that has been committed. It is empty for any other.
 func (tx *Tx) Written(key driver.Key) string {
+	if tx.repeat != nil {
+		return tx.repeat.first.accesses[tx.accessKey(key)].Written
+	}
 	if k, ok := tx.byKey[key]; ok {
 		return k.written
 	}
@@ -111,7 +153,7 @@ func (tx *Tx) name(key driver.Key) (*txKey, error) {
 
 // load reads those of keys that have not been read.
 func (tx *Tx) load(keys []*txKey) error {
-	keys = slices.DeleteFunc(slices.Clone(keys), func(k *txKey) bool { return k.stored != nil })
+	keys = slices.DeleteFunc(slices.Clone(keys), func(k *txKey) bool { return k.stored != nil || tx.group.lend(k) })
 	switch {
 	case len(keys) == 0:
 		return nil
@@ -137,14 +179,16 @@ func (tx *Tx) read(keys []*txKey) error {
 	return nil
 }
 
-// finish ends the round, now that the function has returned err.
-func (tx *Tx) finish(err error) error {
-	w := tx.writer
-	if errors.Is(err, errs.ErrUnavailable) || errors.Is(err, errs.ErrClosed) {
+// interrupted reports whether the function failed for want of the server, so that nothing can be confirmed.
+func (tx *Tx) interrupted() bool {
+	return errors.Is(tx.err, errs.ErrUnavailable) || errors.Is(tx.err, errs.ErrClosed)
+}
+
+// Finish ends a round in which the function has seen only stored records.
+func (tx *Tx) Finish() error {
+	w, err := tx.writer, tx.err
+	if tx.interrupted() {
 		return err
-	}
-	if err == nil {
-		err = w.Table.CheckSize(tx.size())
 	}
 	if err == nil && (w.Idempotent() || slices.ContainsFunc(tx.keys, (*txKey).changed)) {
 		plan, err := tx.plan()
@@ -154,10 +198,15 @@ func (tx *Tx) finish(err error) error {
 		return w.countLoss(w.Apply(plan))
 	}
 	// Even a failure counts only if the function did not see a mix of old and new values.
-	if confirmErr := w.confirm(tx.readSet(), true, err); confirmErr != nil || err == nil {
-		return confirmErr
+	if err := w.confirm(tx.readSet(), true, err); err != nil {
+		return err
 	}
-	return w.unlessRepeat(err)
+	return tx.Result()
+}
+
+// Moved returns the keys whose change made [Tx.Finish] lose its race, as far as a refusal has shown them.
+func (tx *Tx) Moved() []driver.Key {
+	return tx.writer.moved(func(key driver.Key) *driver.Row { return tx.byKey[key].stored })
 }
 
 func (tx *Tx) size() (bytes int) {

@@ -78,7 +78,6 @@ func (tx *Tx) checkRepeat(fn func(*Tx) error) error {
 		if access, named := first.tx.accesses[tx.accessKey(k.key)]; !named || (exact && access.Effect != k.change.Effect) {
 			return errOtherRecords
 		}
-		k.written = first.tx.accesses[tx.accessKey(k.key)].Written
 	}
 	if exact && len(tx.keys) != len(first.tx.accesses) {
 		return errOtherRecords

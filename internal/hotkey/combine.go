@@ -17,17 +17,21 @@ import (
 // gatherTime bounds how long a combination gives turns. The longer it takes, the likelier that another process gets in first.
 const gatherTime = 10 * time.Millisecond
 
-// A combination is one read of a key, the turns of several updates, and one write.
+// A combination is one read, the turns of several waiters, and one write.
 type combination struct {
 	queue  *queue
 	writer *commit.Writer
-	stored []driver.Row // the one row that was read
 	start  time.Time
 	timer  *time.Timer
+	turns  []turn
 
+	// For updates:
+	stored  []driver.Row   // the one row that was read
 	current *driver.Row    // what the next update sees; never changed, since a late function may still read it
 	write   []row.Mutation // that of the latest update that wrote, if any has
-	turns   []turn
+
+	// For transactions:
+	group *commit.Group
 }
 
 // A turn is a waiter's answer, should the combination's write succeed.
@@ -44,10 +48,11 @@ func (c *Combiner) combine(q *queue, waiters []*waiter) (rest []*waiter, lost bo
 	defer shared.Cancel()
 	enter(shared, waiters)
 	b := &combination{queue: q, writer: c.newWriter(shared.Context, waiters[0].op, q.key)}
+	if q.transactions {
+		return b.combineTransactions(waiters)
+	}
 	if err := b.read(); err != nil {
-		for _, w := range waiters {
-			w.done <- b.failure(err)
-		}
+		b.failAll(waiters, err)
 		return nil, false
 	}
 	rest = b.giveTurns(waiters)
@@ -85,35 +90,39 @@ func (b *combination) giveTurns(waiters []*waiter) []*waiter {
 		if (len(b.turns) > 0 && time.Since(b.start) > gatherTime) || b.writer.Call.Context().Err() != nil {
 			return slices.DeleteFunc(waiters[i:], func(w *waiter) bool { return w.state.Load() == gone })
 		}
-		if decision, ok := b.ask(w); ok {
-			b.carryOut(w, decision)
+		switch {
+		case w.tx != nil:
+			b.giveTransactionTurn(w)
+		case w.update.Func == nil:
+			b.carryOut(w, w.update.Fixed)
+		default:
+			if w.update.current = b.current; b.ask(w) {
+				b.carryOut(w, w.update.decision)
+			}
 		}
 	}
 	return nil
 }
 
 // ask has a waiter's caller run its function. It fails if the caller has left or is late.
-func (b *combination) ask(w *waiter) (commit.Decision, bool) {
-	if w.update.Func == nil {
-		return w.update.Fixed, true
-	}
+func (b *combination) ask(w *waiter) bool {
 	timeout := b.queue.timeoutFor(w)
 	if b.timer == nil {
 		b.timer = time.NewTimer(timeout)
 	}
 	b.timer.Reset(timeout)
 	defer b.timer.Stop()
-	w.turn <- b.current
+	w.turn <- struct{}{}
 	select {
-	case decision, ok := <-w.decided:
-		return decision, ok
+	case _, ok := <-w.decided:
+		return ok
 	case <-b.timer.C:
 		if timeout == turnTimeout {
 			b.queue.stuckAt = time.Now()
 		}
 		w.leaveShared()
 		w.done <- answer{late: true}
-		return commit.Decision{}, false
+		return false
 	}
 }
 
@@ -121,7 +130,7 @@ func (b *combination) carryOut(w *waiter, decision commit.Decision) {
 	table, t := b.writer.Table, turn{waiter: w, answer: answer{err: decision.Err}}
 	if decision.Err == nil {
 		var mutation row.Mutation
-		mutation, t.answer.row, t.answer.err = table.PlanUpdate(&w.update, decision, &b.stored[0], b.current)
+		mutation, t.answer.row, t.answer.err = table.PlanUpdate(&w.update.Update, decision, &b.stored[0], b.current)
 		if t.wrote = t.answer.err == nil && mutation.Effect != row.Check; t.wrote {
 			if !w.state.CompareAndSwap(waiting, included) {
 				return
@@ -140,8 +149,6 @@ func (b *combination) release(err error) (lost bool) {
 	if lost = errors.Is(err, commit.ErrLostRace); lost && b.write != nil {
 		b.writer.Call.CountConflict()
 	}
-	tally := b.writer.Call.Tally
-	tally.Cost /= float64(max(1, len(b.turns)))
 	for i := range b.turns {
 		t := &b.turns[i]
 		switch {
@@ -153,10 +160,24 @@ func (b *combination) release(err error) (lost bool) {
 		default:
 			t.answer = answer{err: commit.ErrLostAndPaused} // it saw or made a value that may never have been
 		}
+	}
+	b.answerAll()
+	return lost
+}
+
+func (b *combination) answerAll() {
+	tally := b.writer.Call.Tally
+	tally.Cost /= float64(max(1, len(b.turns)))
+	for _, t := range b.turns {
 		t.answer.tally = tally
 		t.waiter.done <- t.answer
 	}
-	return lost
+}
+
+func (b *combination) failAll(waiters []*waiter, err error) {
+	for _, w := range waiters {
+		w.done <- b.failure(err)
+	}
 }
 
 // failure is the answer to a waiter whose request ended in err.

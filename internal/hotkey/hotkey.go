@@ -1,4 +1,4 @@
-// Package hotkey keeps one process's updates of a key from racing each other.
+// Package hotkey keeps one process's updates and transactions of a key from racing each other.
 //
 // The first update of a key goes ahead by itself. Those that come meanwhile wait in
 // the key's queue, and a goroutine then combines them: it reads the record once, gives
@@ -11,12 +11,16 @@
 // combining goroutine only hands it the record and waits for its decision. If that
 // takes too long the others go on without it, and it joins the queue again at the back.
 // Only a function that is too slow there as well is left to race the queue by itself.
+//
+// Transactions take turns in the same way, in queues of their own; transact.go says how they find them.
 package hotkey
 
 import (
 	"context"
 	"sync"
 	"time"
+
+	"github.com/hashicorp/golang-lru/v2/simplelru"
 
 	"github.com/versa-store/versa/driver"
 	"github.com/versa-store/versa/internal/commit"
@@ -36,18 +40,25 @@ const (
 type Combiner struct {
 	newWriter func(ctx context.Context, op string, key driver.Key) *commit.Writer
 
-	mu     sync.Mutex
-	queues map[driver.Key]*queue
+	mu        sync.Mutex
+	queues    map[queueID]*queue
+	contended *simplelru.LRU[driver.Key, struct{}] // keys over which a transaction has lost a race
 }
 
 // New returns a Combiner. newWriter gives it the Writer for one combined write, which is no caller's.
 func New(newWriter func(ctx context.Context, op string, key driver.Key) *commit.Writer) *Combiner {
-	return &Combiner{newWriter: newWriter, queues: map[driver.Key]*queue{}}
+	contended, _ := simplelru.NewLRU[driver.Key, struct{}](maxContended, nil) // only a size of zero fails
+	return &Combiner{newWriter: newWriter, queues: map[queueID]*queue{}, contended: contended}
 }
 
-// A queue exists while any update of its key is under way.
+type queueID struct {
+	key          driver.Key
+	transactions bool // or else updates
+}
+
+// A queue exists while any update, or any transaction, of its key is under way.
 type queue struct {
-	key     driver.Key
+	queueID
 	waiting []*waiter
 	served  bool        // a goroutine is working through waiting
 	timer   *time.Timer // starts that goroutine, should the first update be stuck
@@ -75,7 +86,7 @@ func (c *Combiner) Update(w *commit.Writer, u *commit.Update) (result driver.Row
 // tryInQueue plays one round. alone means that nothing was done, and the update must go by itself from now on.
 func (c *Combiner) tryInQueue(w *commit.Writer, u *commit.Update) (_ driver.Row, alone bool, _ error) {
 	for returning := false; ; returning = true {
-		q, waiter := c.join(w, u, returning)
+		q, waiter := c.join(queueID{key: u.Key}, returning, func() *waiter { return newUpdateWaiter(w.Call.Op(), u) })
 		if waiter == nil {
 			result, err := c.goFirst(q, w, u)
 			return result, false, err
@@ -94,17 +105,18 @@ func (c *Combiner) goFirst(q *queue, w *commit.Writer, u *commit.Update) (driver
 	return w.TryUpdate(u)
 }
 
-// join puts an update in its key's queue. If there was none, it opens one and returns no waiter: the caller goes first.
-func (c *Combiner) join(w *commit.Writer, u *commit.Update, returning bool) (*queue, *waiter) {
+// join puts a waiter in a queue. If there was none, it opens one and returns no waiter: the caller goes first.
+func (c *Combiner) join(id queueID, returning bool, newWaiter func() *waiter) (*queue, *waiter) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	q, busy := c.queues[u.Key]
+	q, busy := c.queues[id]
 	if !busy {
-		q = &queue{key: u.Key}
-		c.queues[u.Key] = q
+		q = &queue{queueID: id}
+		c.queues[id] = q
 		return q, nil
 	}
-	waiter := newWaiter(w.Call.Op(), u, returning)
+	waiter := newWaiter()
+	waiter.returning = returning
 	q.waiting = append(q.waiting, waiter)
 	if !q.served && q.timer == nil {
 		q.timer = time.AfterFunc(turnTimeout, func() { c.handOver(q) })
@@ -122,7 +134,7 @@ func (c *Combiner) handOver(q *queue) {
 	switch {
 	case q.served:
 	case len(q.waiting) == 0:
-		delete(c.queues, q.key)
+		delete(c.queues, q.queueID)
 	default:
 		go c.serve(q)
 	}
@@ -153,7 +165,7 @@ func (c *Combiner) take(q *queue, closeIfEmpty bool) (waiters []*waiter) {
 	defer c.mu.Unlock()
 	if len(q.waiting) == 0 {
 		if closeIfEmpty {
-			delete(c.queues, q.key)
+			delete(c.queues, q.queueID)
 		}
 		return nil
 	}

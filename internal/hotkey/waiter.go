@@ -13,18 +13,26 @@ import (
 	"github.com/versa-store/versa/internal/request"
 )
 
-// A waiter is an update in a queue.
+// A waiter is an update or a transaction in a queue.
 type waiter struct {
 	op        string
-	update    commit.Update
+	update    updateTurn
+	tx        *txTurn // nil for an update
 	joined    time.Time
 	returning bool // the queue went on without it once
 
 	state   atomic.Int32
 	shared  atomic.Pointer[batch.SharedContext] // of the combination that it is in
-	turn    chan *driver.Row                    // asks the caller to run its function
-	decided chan commit.Decision                // carries the decision, or is closed when the caller has left
+	turn    chan struct{}                       // asks the caller to run its function
+	decided chan struct{}                       // says that it has run, or is closed when the caller has left
 	done    chan answer
+}
+
+// An updateTurn holds what an update's function is given, and what it decides.
+type updateTurn struct {
+	commit.Update
+	current  *driver.Row
+	decision commit.Decision
 }
 
 // The states of a waiter.
@@ -36,20 +44,36 @@ const (
 
 // An answer ends a waiter's stay in the queue.
 type answer struct {
-	row   driver.Row
-	err   error
-	tally request.Tally // its share of the failures and the cost
-	alone bool          // it must go by itself
-	late  bool          // the queue has gone on without its function
+	row         driver.Row
+	err         error
+	tally       request.Tally // its share of the failures and the cost
+	alone       bool          // it must go by itself
+	late        bool          // the queue has gone on without its function
+	solo        bool          // a transaction's next turn must have a commit to itself
+	unconfirmed bool          // a transaction saw only stored records, and no commit has vouched for them
 }
 
-func newWaiter(op string, u *commit.Update, returning bool) *waiter {
-	w := &waiter{op: op, update: *u, joined: time.Now(), returning: returning, done: make(chan answer, 1)}
-	w.update.Fixed.Value.Text = bytes.Clone(u.Fixed.Value.Text) // a caller whose context has ended may reuse its buffer
-	if u.Func != nil {
-		w.turn, w.decided = make(chan *driver.Row, 1), make(chan commit.Decision, 1)
+func newWaiter(op string, hasFunction bool) *waiter {
+	w := &waiter{op: op, joined: time.Now(), done: make(chan answer, 1)}
+	if hasFunction {
+		w.turn, w.decided = make(chan struct{}, 1), make(chan struct{}, 1)
 	}
 	return w
+}
+
+func newUpdateWaiter(op string, u *commit.Update) *waiter {
+	w := newWaiter(op, u.Func != nil)
+	w.update.Update = *u
+	w.update.Fixed.Value.Text = bytes.Clone(u.Fixed.Value.Text) // a caller whose context has ended may reuse its buffer
+	return w
+}
+
+func (w *waiter) runFunction() {
+	if w.tx != nil {
+		w.tx.run()
+	} else {
+		w.update.decision = w.update.Func(w.update.current)
+	}
 }
 
 // await is the caller's side: it runs the function when asked, and returns the answer.
@@ -57,8 +81,9 @@ func (w *waiter) await(ctx context.Context) answer {
 	defer w.leave()
 	for {
 		select {
-		case current := <-w.turn:
-			w.decided <- w.update.Func(current)
+		case <-w.turn:
+			w.runFunction()
+			w.decided <- struct{}{}
 		case a := <-w.done:
 			return a
 		case <-ctx.Done():

@@ -94,7 +94,9 @@ func (c *Call) waitsOut(err error) bool {
 // pauseForWriter waits before the resend of a request that met another writer at work.
 func (c *Call) pauseForWriter(cause error, mode Mode) error {
 	c.contended++
-	c.CountConflict()
+	if c.CountConflict(); c.Impatient && mode&Settling == 0 {
+		return errs.New(nil, cause)
+	}
 	left, err := c.contentionTimeLeft()
 	if err != nil {
 		return errs.New(errs.ErrUnavailable, errs.Join(err, cause))

@@ -70,7 +70,7 @@ type simulation struct {
 	operator  versa.Repository // its requests meet no faults
 	auditor   driver.Store     // reads the primary
 	purchased bool             // as of the last write
-	shipped   bool             // the operator has begun to delete the order
+	shipped   bool             // the operator has deleted the order
 }
 
 // run plays a scenario, and returns the names of the requests that the purchase and the rival made.
@@ -119,7 +119,7 @@ func (s *simulation) audit() {
 	paid, received := -decode(s.stored(buyer)).Balance, decode(s.stored(seller)).Balance
 	done := received == 1
 	if paid != received || received > 1 || (s.purchased && !done) || done != (s.stored(coupon) == nil) ||
-		s.stored(terms) == nil || (!s.shipped && done != (s.stored(order) != nil)) {
+		s.stored(terms) == nil || (done && !s.shipped) != (s.stored(order) != nil) {
 		s.fail("paid %d, received %d, coupon %s, order %s", paid, received, s.stored(coupon), s.stored(order))
 	}
 	s.purchased = done
@@ -145,8 +145,10 @@ func (s *simulation) visit(rival versa.Repository) {
 
 // ship deletes the order, if there is one. No late request may bring it back.
 func (s *simulation) ship() {
-	if s.shipped = s.purchased; s.shipped {
+	if s.purchased {
+		s.cluster.afterWrite = func() {}
 		must(s.operator.Commit(s.Context(), []versa.Op{versa.DeleteAnyOp(order)}))
+		s.shipped, s.cluster.afterWrite = true, s.audit
 	}
 }
 
@@ -172,9 +174,6 @@ func (s *simulation) checkRecovery() {
 		if got := decode(s.stored(key)).Visits; (got == 1) != slices.Contains(s.visits, key) || got > 1 {
 			s.fail("%s has %d visits", key.ID, got)
 		}
-	}
-	if s.shipped && s.stored(order) != nil {
-		s.fail("the order has come back")
 	}
 	for _, kind := range []driver.Kind{driver.Record, driver.Decision} {
 		rows, _, err := s.cluster.primary.Scan(s.Context(), driver.Range{AllPartitions: true, Kind: kind, Limit: 100})
