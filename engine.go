@@ -18,7 +18,7 @@ import (
 // An engine is the layers beneath one opened table, which all of its namespaces share.
 // docs/architecture.md says what each layer does.
 type engine struct {
-	combiner *hotkey.Combiner // nil if updates are not combined
+	combiner *hotkey.Combiner // nil if writes are not combined
 	table    *commit.Table
 	client   *request.Client
 	span     *span.Store  // nil if the backend commits across partitions by itself

@@ -41,7 +41,7 @@ func WithPassword(password func(context.Context) (string, error)) Option {
 // by default on AWS Lambda, Azure Functions and Cloud Run.
 func WithServerless(on bool) Option { return func(s *settings) { s.Serverless = on } }
 
-// WithMerging says whether concurrent calls may share requests, and updates of one key be combined (merge).
+// WithMerging says whether concurrent calls may share requests, and writes of one key be combined (merge).
 // They may by default, except over the caller's own pool or client.
 func WithMerging(on bool) Option { return func(s *settings) { s.Merging = &on } }
 

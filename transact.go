@@ -21,7 +21,9 @@ import (
 // fn runs again, even if it failed, since it may have failed on a mix of old and
 // new values. Otherwise its error is returned as it is, with nothing written.
 //
-// fn may name up to 99 records. It should have no effects but those on tx.
+// fn may name up to 99 records. It should have no effects but those on tx. Concurrent
+// transactions on a contended record take turns and share commits, so fn may see
+// writes that are not committed yet. Transact then returns only once they are.
 //
 // An [IdempotencyKey] belongs to the given partition. With one, a repeated call writes nothing and returns nil. It
 // runs fn once more, on the values that the first call read, only to see that
