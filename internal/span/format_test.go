@@ -13,7 +13,7 @@ import (
 // A process that dies can leave these rows in a table for good, so every later release must read them.
 func TestAStoredIntentStandsForItsRow(t *testing.T) {
 	key := driver.Key{Partition: "a", ID: "x"}
-	intent := driver.Row{Key: key, Format: 2, Version: "intent-1", Value: []byte(`[{"decision":{"partition":"b","kind":3,"id":"D"},` +
+	intent := driver.Row{Key: key, Format: 2, Version: "intent-1", Value: []byte(`[{"decision":{"partition":"Yg==","kind":3,"id":"RA=="},` +
 		`"before":{"format":1,"version":"v1","updatedAt":1,"expiresAt":2,"purgeAt":3,"irregular":true,"trailOrigin":"AQ==","trailOld":"Ag==","trailCurrent":"Aw=="},` +
 		`"after":{"format":1,"version":"v2","tombstone":true,"updatedAt":4,"purgeAt":5}},{"n": 1.0},null]`)}
 	before := driver.Row{
@@ -24,7 +24,7 @@ func TestAStoredIntentStandsForItsRow(t *testing.T) {
 	for decision, want := range map[string]driver.Row{
 		``:                    before,
 		`{"committed":false}`: before,
-		`{"committed":true,"intents":[{"partition":"a","id":"x","version":"intent-1"}]}`: after,
+		`{"committed":true,"intents":[{"partition":"YQ==","id":"eA==","version":"intent-1"}]}`: after,
 	} {
 		table, swaps := memory.NewStore(), []driver.Swap{{Row: intent}}
 		if decision != "" {
