@@ -122,8 +122,8 @@ func (b *bank) killUnderAudit() {
 		return fmt.Sprintf("%d kills, %d transfers, %d audits and %d lost replies", kills, b.ledger.count(acknowledged), audits.Load(), b.proxy.Counts().Faults)
 	}
 	for tick := time.Tick(time.Second); kills < minKills || b.ledger.count(acknowledged) < minTransfers || audits.Load() < minAudits; kills++ {
-		if kills == 180 {
-			b.t.Fatalf("the run is stuck at %s", progress())
+		if kills == 180 || b.t.Failed() {
+			b.t.Fatalf("giving up after %s", progress())
 		}
 		<-tick
 		if audits.Load() < minAudits {
