@@ -161,13 +161,46 @@ type merger struct {
 	inner driver.Merger
 }
 
-// WriteEach answers Busy for a swap that an intent may have refused, so that it comes again through Write.
+// WriteEach answers Busy for a swap that only an intent has refused, so that it comes again through Write.
+// Any other refusal stands: a first copy of this very request may have caused it, and Busy means "not applied".
 func (m merger) WriteEach(ctx context.Context, swaps []driver.Swap) ([]driver.Result, error) {
+	started := m.startStopwatch()
 	results, err := m.inner.WriteEach(ctx, swaps)
+	if err != nil || len(results) != len(swaps) {
+		return results, err
+	}
+	m.readRefused(ctx, swaps, results)
 	for i, result := range results {
-		if result.Outcome == driver.Refused && (result.Current == nil || isIntent(result.Current) || result.Current.Version == swaps[i].Expect) {
+		switch {
+		case result.Outcome != driver.Refused || result.Current == nil:
+		case stillAt(*result.Current, swaps[i].Expect) && !started.expired():
 			results[i] = driver.Result{Outcome: driver.Busy}
+		case isIntent(result.Current):
+			results[i].Current = nil // the caller reads, and so sees through it
 		}
 	}
-	return results, err
+	return results, nil
+}
+
+// readRefused gives each refusal its row. If that read fails, they stand without.
+func (m merger) readRefused(ctx context.Context, swaps []driver.Swap, results []driver.Result) {
+	var places []int
+	var keys []driver.Key
+	for i, result := range results {
+		if result.Outcome == driver.Refused && result.Current == nil {
+			places, keys = append(places, i), append(keys, swaps[i].Row.Key)
+		}
+	}
+	rows, _ := m.readRaw(ctx, m.Store.Store.Read, keys)
+	for j := range rows {
+		results[places[j]].Current = &rows[j]
+	}
+}
+
+// stillAt reports whether a row has a version, or is an intent that may stand for it.
+func stillAt(r driver.Row, version string) bool {
+	if intents, _ := intentsAmong([]driver.Row{r}); intents != nil {
+		return intents[0].before.Version == version || intents[0].after.Version == version
+	}
+	return r.Version == version
 }

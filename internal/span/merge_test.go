@@ -1,0 +1,32 @@
+package span_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/versa-store/versa/backends/memory"
+	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/span"
+)
+
+// A doublingMerger delivers each batch twice, and returns the second reply.
+type doublingMerger struct{ driver.Store }
+
+func (d doublingMerger) WriteEach(ctx context.Context, swaps []driver.Swap) ([]driver.Result, error) {
+	if _, err := d.Store.(driver.Merger).WriteEach(ctx, swaps); err != nil {
+		return nil, err
+	}
+	return d.Store.(driver.Merger).WriteEach(ctx, swaps)
+}
+
+// Busy means "not applied", so the core would report a clean failure if its next attempt failed.
+func TestASwapRefusedByItsOwnCopyIsNotBusy(t *testing.T) {
+	inner := doublingMerger{memory.NewStore()}
+	store := span.New(inner, driver.Limits{ReadKeys: 100}, time.Now).Extended(inner).(driver.Merger)
+	row := driver.Row{Key: driver.Key{Partition: "p", ID: "a"}, Format: driver.Format, Version: "v1", Value: []byte(`1`)}
+	results, err := store.WriteEach(t.Context(), []driver.Swap{{Row: row}})
+	if err != nil || results[0].Outcome != driver.Refused {
+		t.Fatalf("got %+v and the error %v, want a refusal", results, err)
+	}
+}
