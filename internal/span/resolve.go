@@ -61,10 +61,7 @@ func (w *wait) pause(ctx context.Context) error {
 
 // awaitPlainRows returns the rows of refused swaps, once no intent stands in the way of them. known may be nil.
 func (s *Store) awaitPlainRows(ctx context.Context, swaps []driver.Swap, known []driver.Row, w *wait) (rows []driver.Row, err error) {
-	keys := make([]driver.Key, len(swaps))
-	for i := range swaps {
-		keys[i] = swaps[i].Row.Key
-	}
+	keys := keysOf(swaps)
 	for rows = known; ; rows = nil {
 		started := s.startStopwatch()
 		if rows == nil {

@@ -238,6 +238,26 @@ func TestSeveralFaultsInOneCommit(t *testing.T) {
 	}
 }
 
+func TestAReadOnlyTransactionNeitherWaitsForADeadProcessNorMissesItsCommit(t *testing.T) {
+	for f, want := range map[fault]int{dieBefore: 0, dieAfter: 1} {
+		for _, lag := range []time.Duration{0, time.Minute} {
+			synctest.Test(t, func(t *testing.T) {
+				sim := newSimulation(t, scenario{faults: map[string]fault{"write b #1": f}, lag: lag})
+				_ = versa.Transact(t.Context(), must(versa.New(t.Context(), sim.cluster.newClient("", sim.faults))), "a", purchase)
+				began, paid := time.Now(), 0
+				err := versa.Transact(t.Context(), sim.operator, buyer.Partition, func(tx *versa.Tx) error {
+					paid = -decode(must(tx.Get(buyer.ID)).Value).Balance
+					_, err := tx.At(terms.Partition).Get(terms.ID)
+					return err
+				})
+				if took := time.Since(began); err != nil || paid != want || took > 0 {
+					sim.fail("the reader saw %d paid, and got %v after %v", paid, err, took)
+				}
+			})
+		}
+	}
+}
+
 func TestACommitTakesTwoWritesForEachPartition(t *testing.T) {
 	want := []string{
 		"read a #1", "read a #2", "read b #1", "read d #1",

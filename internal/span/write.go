@@ -101,10 +101,13 @@ func byPartition(swaps []driver.Swap) (partitions [][]driver.Swap) {
 // attempt tries the commit once. Unless it was applied, or its error says "perhaps applied", it never can be.
 func (s *Store) attempt(ctx context.Context, partitions [][]driver.Swap) (*refusedWrite, error) {
 	last := decidingPartition(partitions)
-	if len(partitions) == 1 || last < 0 {
+	switch {
+	case last < 0:
 		// Mere checks need no protocol. Each version was made before the call and none comes
 		// back, so if all still hold when they are checked, they all held when the call began.
-		return each(ctx, partitions, s.send)
+		return each(ctx, partitions, s.check)
+	case len(partitions) == 1:
+		return s.send(ctx, partitions[0])
 	}
 	others := slices.Concat(slices.Delete(slices.Clone(partitions), last, last+1)...)
 	before, refused, err := s.rowsBefore(ctx, others)
