@@ -33,7 +33,10 @@ func (s *Store) Write(ctx context.Context, swaps []driver.Swap) ([]driver.Result
 		if !conditionsHold(refused.swaps, rows) {
 			return refusal(swaps, rows), nil
 		}
-		if err := waiting.pause(ctx); err != nil {
+		switch err := waiting.pause(ctx); {
+		case waiting.expired(): // a first copy may have inserted a row that has since been deleted and purged
+			return nil, retry.Mark(errors.New("a write was refused over five minutes ago"), retry.PerhapsApplied)
+		case err != nil:
 			return nil, retry.Mark(err, retry.NotApplied)
 		}
 	}
