@@ -208,9 +208,37 @@ func TestConcurrentRepeatsOfACheckoutOrderOnce(t *testing.T) {
 	})
 }
 
+func TestATransactionOnTwoBusyRecordsGetsItsTurn(t *testing.T) {
+	inShop(t, 0, func(s *shop) {
+		var stop atomic.Bool
+		var callers sync.WaitGroup
+		touch := func(tx *versa.Tx, id string) error { _, _ = tx.Get(id); return tx.Put(id, []byte(`1`)) }
+		for caller := range 8 {
+			callers.Go(func() {
+				for !stop.Load() {
+					succeed(0, versa.Transact(s.t.Context(), s.repo, "p", func(tx *versa.Tx) error { return touch(tx, strconv.Itoa(caller%2)) }))
+				}
+			})
+		}
+		time.Sleep(100 * time.Millisecond)
+		runs := 0
+		err := versa.Transact(s.t.Context(), s.repo, "p", func(tx *versa.Tx) error {
+			runs++
+			defer time.Sleep(3 * time.Millisecond)
+			return errors.Join(touch(tx, "0"), touch(tx, "1"))
+		})
+		stop.Store(true)
+		if callers.Wait(); err != nil || runs > 6 {
+			t.Errorf("got %v after %d runs", err, runs)
+		}
+		time.Sleep(time.Second) // for a queue that pauses
+	})
+}
+
 // Each of these callers places order 70, while the item is at its busiest.
 func TestOneCheckoutsTroubleHarmsNoOther(t *testing.T) {
-	errPanicked, locked := errors.New("panicked"), driver.Key{Partition: "customer70", ID: "locked"}
+	errPanicked := errors.New("panicked")
+	failures := map[string]error{"locked": retry.Contended(errors.New("locked")), "throttled": retry.Mark(errors.New("throttled"), retry.NotApplied)}
 	for name, c := range map[string]struct {
 		also func(s *shop, tx *versa.Tx, run int, cancel func()) error
 		want error
@@ -236,7 +264,8 @@ func TestOneCheckoutsTroubleHarmsNoOther(t *testing.T) {
 			}
 			return nil
 		}, nil},
-		"another of its records is locked": {func(_ *shop, tx *versa.Tx, _ int, _ func()) error { return tx.Put(locked.ID, []byte(`1`)) }, versa.ErrUnavailable},
+		"another of its records is locked": {func(_ *shop, tx *versa.Tx, _ int, _ func()) error { return tx.Put("locked", []byte(`1`)) }, versa.ErrUnavailable},
+		"its partition is throttled":       {func(_ *shop, tx *versa.Tx, _ int, _ func()) error { return tx.Put("throttled", []byte(`1`)) }, versa.ErrUnavailable},
 		"it grows in its turn": {func(_ *shop, tx *versa.Tx, run int, _ func()) (err error) {
 			for i := 0; i < 97 && run > 1; i++ {
 				err = errors.Join(err, tx.Put(strconv.Itoa(i), fmt.Appendf(nil, `"%010000d"`, 0)))
@@ -247,8 +276,10 @@ func TestOneCheckoutsTroubleHarmsNoOther(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inShop(t, 1000, func(s *shop) {
 				s.fault = func(swaps []driver.Swap, apply func() []driver.Result) ([]driver.Result, error) {
-					if slices.ContainsFunc(swaps, func(s driver.Swap) bool { return s.Row.Key == locked }) {
-						return nil, retry.Contended(errors.New("locked"))
+					for i := range swaps {
+						if err := failures[swaps[i].Row.Key.ID]; err != nil {
+							return nil, err
+						}
 					}
 					return apply(), nil
 				}

@@ -63,6 +63,14 @@ func newEngine(backend driver.Store, s settings) (*engine, error) {
 	return e, nil
 }
 
+// spanning returns a transaction of the backend as a store that commits across partitions.
+func (e *engine) spanning(tx driver.Store) driver.Store {
+	if e.span == nil {
+		return tx
+	}
+	return span.New(tx, e.limits, e.table.Now)
+}
+
 func (e *engine) describeCall(op Operation, key driver.Key) *Call {
 	return &Call{Op: op, Key: keyOf(key), Namespace: key.Namespace, System: e.limits.System, Table: e.limits.Table}
 }

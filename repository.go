@@ -100,10 +100,10 @@ func StatsOf(r Repository) Stats {
 // On Cosmos DB it instead finishes what [Stranded] counts, and returns how many rows it found to finish.
 func Sweep(ctx context.Context, r Repository) (removed int, err error) {
 	err = r.view().do(ctx, OpSweep, Key{}, func(c *request.Call) error {
-		finished, err := sweep.Commits(c, r.view().span, true)
-		if err == nil {
-			removed, err = r.view().table.Sweeps.All(c)
+		if removed, err = r.view().table.Sweeps.All(c); err != nil {
+			return err
 		}
+		finished, err := sweep.Commits(c, r.view().span, true)
 		removed += finished
 		return err
 	})

@@ -44,7 +44,7 @@ func RunOnce[T io.Closer](ctx context.Context, r Repository, begin func(context.
 
 func (r *repository) doSQL(ctx context.Context, run func(*sqltx.Runner) error) error {
 	return r.do(ctx, OpSQL, Key{}, func(c *request.Call) error {
-		err := run(&sqltx.Runner{Client: r.client, Table: r.table, Call: c, Namespace: r.namespace})
+		err := run(&sqltx.Runner{Client: r.client, Table: r.table, Call: c, Namespace: r.namespace, Wrap: r.spanning})
 		ended, ok := errors.AsType[*sqltx.Ended](err)
 		if !ok {
 			return err

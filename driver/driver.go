@@ -57,7 +57,8 @@ type Limits struct {
 	System, Table string
 	// ValueBytes is the highest max_value_bytes that a user may set. A row must be
 	// able to hold 4 KiB more than that, and one Write two such rows. Zero means
-	// that the default limit cannot be raised.
+	// that the default limit cannot be raised. Without SpansPartitions a row must hold two
+	// values, and 16 KiB more, since an intent has the row before and the row after.
 	ValueBytes int
 	// ReadKeys is the most keys in one Read. Zero means 100.
 	ReadKeys int

@@ -85,6 +85,9 @@ type Row struct {
 	// Provisional is not stored. It marks a row that was read from a server whose
 	// synchronous standby may lack it: see [DurableReader].
 	Provisional bool
+	// Undecided is not stored, and only the core sets it. It marks a row that a commit across
+	// partitions is changing. Where reads may lag, that commit may in truth have happened.
+	Undecided bool
 }
 
 // Exists reports whether there is a row, live or not.

@@ -187,7 +187,8 @@ func (w *Writer) read(keys []driver.Key) (rows []driver.Row, fromRefusal bool, e
 // moved returns the keys whose rows, as they refused the last round, were not those that it had seen.
 func (w *Writer) moved(seen func(driver.Key) *driver.Row) (keys []driver.Key) {
 	for _, r := range w.refusedBy {
-		if seen(r.Key).Version != r.Version {
+		// A record that is still absent has at most been given a tombstone, as by the rollback of this very commit.
+		if was := seen(r.Key); was.Version != r.Version && (was.Value != nil || r.Value != nil) {
 			keys = append(keys, r.Key)
 		}
 	}

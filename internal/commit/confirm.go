@@ -24,8 +24,7 @@ func (w *Writer) confirm(seen []driver.Row, piecemeal bool, result error) error 
 	switch {
 	case len(seen) == 0:
 		return nil
-	case w.Table.MayRestOnStaleRead(result), w.Table.ReadsMayLag && spansPartitions(seen):
-		// Each partition has replicas of its own, so no number of reads would show that rows of several held together.
+	case w.Table.MayRestOnStaleRead(result), w.Table.mayMixReplicas(seen):
 		return w.checkOnPrimary(seen)
 	case result == nil && row.AnyProvisional(seen):
 		// A failover could take back what made the write needless. All later reads are
@@ -44,10 +43,11 @@ func (w *Writer) reread(seen []driver.Row) error {
 	if err != nil {
 		return err
 	}
-	for i := range seen {
-		if rows[i].Version != seen[i].Version {
-			return w.countLoss(ErrLostRace)
-		}
+	if !slices.EqualFunc(rows, seen, func(a, b driver.Row) bool { return a.Version == b.Version }) {
+		return w.countLoss(ErrLostRace)
+	}
+	if w.Table.mayMixReplicas(rows) {
+		return w.checkOnPrimary(rows)
 	}
 	return nil
 }
@@ -71,6 +71,10 @@ func (t *Table) checksOf(rows []driver.Row) (checks []row.Mutation, err error) {
 	return checks, nil
 }
 
-func spansPartitions(rows []driver.Row) bool {
-	return slices.ContainsFunc(rows, func(r driver.Row) bool { return r.Key.Partition != rows[0].Key.Partition })
+// mayMixReplicas reports rows that no number of reads could show to have held together. Each partition
+// has replicas of its own, and an undecided row rests on the partition of its decision too.
+func (t *Table) mayMixReplicas(rows []driver.Row) bool {
+	return t.ReadsMayLag && len(rows) > 1 && slices.ContainsFunc(rows, func(r driver.Row) bool {
+		return r.Undecided || r.Key.Partition != rows[0].Key.Partition
+	})
 }

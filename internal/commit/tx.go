@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 
@@ -71,7 +72,13 @@ func (tx *Tx) Result() error {
 	if tx.err == nil {
 		return nil
 	}
-	return tx.writer.unlessRepeat(tx.err)
+	w := tx.writer
+	err := w.unlessRepeat(tx.err)
+	// The function may have failed on what a first call wrote, whose receipt a replica lacks.
+	if w.Idempotent() && !w.isRepeat() && w.Table.mayMixReplicas(append(tx.readSet(), *w.receipt.row)) {
+		return cmp.Or(w.checkOnPrimary([]driver.Row{*w.receipt.row}), err)
+	}
+	return err
 }
 
 // Keys returns the keys that the function named.

@@ -49,10 +49,12 @@ func (c *Combiner) combine(q *queue, waiters []*waiter) (rest []*waiter, lost bo
 	enter(shared, waiters)
 	b := &combination{queue: q, writer: c.newWriter(shared.Context, waiters[0].op, q.key)}
 	if q.transactions {
-		return b.combineTransactions(waiters)
+		return c.combineTransactions(b, waiters)
 	}
 	if err := b.read(); err != nil {
-		b.failAll(waiters, err)
+		for _, w := range waiters {
+			w.done <- b.failure(err)
+		}
 		return nil, false
 	}
 	rest = b.giveTurns(waiters)
@@ -171,12 +173,6 @@ func (b *combination) answerAll() {
 	for _, t := range b.turns {
 		t.answer.tally = tally
 		t.waiter.done <- t.answer
-	}
-}
-
-func (b *combination) failAll(waiters []*waiter, err error) {
-	for _, w := range waiters {
-		w.done <- b.failure(err)
 	}
 }
 

@@ -42,12 +42,12 @@ type Combiner struct {
 
 	mu        sync.Mutex
 	queues    map[queueID]*queue
-	contended *simplelru.LRU[driver.Key, struct{}] // keys over which a transaction has lost a race
+	contended *simplelru.LRU[driver.Key, *contendedKey]
 }
 
 // New returns a Combiner. newWriter gives it the Writer for one combined write, which is no caller's.
 func New(newWriter func(ctx context.Context, op string, key driver.Key) *commit.Writer) *Combiner {
-	contended, _ := simplelru.NewLRU[driver.Key, struct{}](maxContended, nil) // only a size of zero fails
+	contended, _ := simplelru.NewLRU[driver.Key, *contendedKey](maxContended, nil) // only a size of zero fails
 	return &Combiner{newWriter: newWriter, queues: map[queueID]*queue{}, contended: contended}
 }
 

@@ -14,9 +14,20 @@ import (
 // by itself, on the stored records. Most then commit by themselves too. One that would
 // write a key over which transactions have lost races joins that key's queue instead,
 // and runs again in its turn. The keys of its first run tell the queue what to read.
+//
+// Such keys that one transaction names together get one queue, since it would
+// otherwise always lose to the queue that it is not in.
 
-// maxContended is how many such keys are remembered. One that has gone quiet costs nothing, since its queue is empty.
-const maxContended = 1024
+const (
+	maxContended = 1024             // how many keys are remembered
+	contendedFor = 10 * time.Second // after the last race that was lost over one
+)
+
+// A contendedKey is one over which a transaction has lost a race.
+type contendedKey struct {
+	queue  driver.Key // the key whose queue it shares, which may be itself
+	lostAt time.Time
+}
 
 // A transaction is one call of Transact.
 type transaction struct {
@@ -121,13 +132,21 @@ func (c *Combiner) markContended(keys []driver.Key) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		for _, key := range keys {
-			c.contended.Add(key, struct{}{})
+			queue, _ := c.queueOf(key)
+			c.contended.Add(key, &contendedKey{queue, time.Now()})
 		}
 	}
 }
 
-// queueFor returns the queue that a transaction should join after a run, and prefers one that is open.
-// One that only reads a key joins its queue after a lost race, since it might otherwise never win.
+func (c *Combiner) queueOf(key driver.Key) (_ driver.Key, contended bool) {
+	if k, ok := c.contended.Get(key); ok && time.Since(k.lostAt) < contendedFor {
+		return k.queue, true
+	}
+	return key, false
+}
+
+// queueFor returns the queue that a transaction should join after a run. One that only
+// reads a contended key joins after it has lost a race, since it might otherwise never win.
 func (c *Combiner) queueFor(run *commit.Tx, lost bool) (id queueID, found bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -135,30 +154,39 @@ func (c *Combiner) queueFor(run *commit.Tx, lost bool) (id queueID, found bool) 
 		return id, false
 	}
 	for _, key := range run.Keys() {
-		if _, contended := c.contended.Get(key); !contended {
-			continue
-		}
-		candidate, writes := queueID{key, true}, run.Writes(key)
-		if _, open := c.queues[candidate]; open && (writes || lost) {
-			return candidate, true
-		} else if writes && !found {
-			id, found = candidate, true
+		switch queue, contended := c.queueOf(key); {
+		case !contended || (!lost && !run.Writes(key)):
+		case !found:
+			id, found = queueID{queue, true}, true
+		case queue != id.key:
+			c.redirect(queue, id.key)
 		}
 	}
 	return id, found
 }
 
+// redirect has the keys of one queue use another from now on.
+func (c *Combiner) redirect(from, to driver.Key) {
+	for _, k := range c.contended.Values() {
+		if k.queue == from {
+			k.queue = to
+		}
+	}
+}
+
 // combineTransactions is [Combiner.combine] for a queue of transactions.
-func (b *combination) combineTransactions(waiters []*waiter) (rest []*waiter, lost bool) {
+func (c *Combiner) combineTransactions(b *combination, waiters []*waiter) (rest []*waiter, lost bool) {
 	n, keys := expectedToFit(waiters)
 	for _, w := range waiters[n:] {
 		w.leaveShared()
 	}
-	// A row that is locked may concern only one of them. So rather than wait for it together, they all go by themselves.
+	// A locked row or a throttled partition may concern only one of them, so they do not retry together.
 	b.writer.Call.Impatient = true
 	var err error
 	if b.group, err = b.writer.NewGroup(keys); err != nil {
-		b.failAll(waiters[:n], err)
+		for _, w := range waiters[:n] {
+			w.done <- b.groupFailure(err, n)
+		}
 		return waiters[n:], false
 	}
 	b.start = time.Now()
@@ -166,9 +194,10 @@ func (b *combination) combineTransactions(waiters []*waiter) (rest []*waiter, lo
 	for _, w := range rest {
 		w.leaveShared()
 	}
-	lost = b.commitGroup()
+	moved := b.commitGroup()
+	c.markContended(moved)
 	b.answerAll()
-	return slices.Concat(rest, waiters[n:]), lost
+	return slices.Concat(rest, waiters[n:]), slices.Contains(moved, b.queue.key)
 }
 
 // expectedToFit returns how many of the first waiters fit one commit if they name the same keys again, and those keys.
@@ -207,13 +236,13 @@ func (b *combination) giveTransactionTurn(w *waiter) {
 	}
 }
 
-// commitGroup sends the turns' commit, corrects their answers if it fails, and reports whether it lost a race for the queue's key.
-func (b *combination) commitGroup() (lost bool) {
+// commitGroup sends the turns' commit, corrects their answers if it fails, and returns the keys over which it lost a race.
+func (b *combination) commitGroup() []driver.Key {
 	if !b.group.Writes() {
 		for i := range b.turns {
 			b.turns[i].answer = answer{unconfirmed: true}
 		}
-		return false
+		return nil
 	}
 	moved, err := b.group.Commit()
 	othersMoved := func(m row.Mutation) bool { return m.Key != b.queue.key && slices.Contains(moved, m.Key) }
@@ -225,8 +254,18 @@ func (b *combination) commitGroup() (lost bool) {
 		case errors.Is(err, commit.ErrLostRace), !t.wrote:
 			t.answer = answer{err: commit.ErrLostAndPaused} // it saw or made a value that may never have been
 		default:
-			t.answer = b.failure(err)
+			t.answer = b.groupFailure(err, len(b.turns))
 		}
 	}
-	return slices.Contains(moved, b.queue.key)
+	return moved
+}
+
+// groupFailure is [combination.failure] for so many transactions. Where the fault may lie with
+// only one, each tries again with a commit to itself, and leaves the queue if that fails too.
+func (b *combination) groupFailure(err error, members int) answer {
+	a := b.failure(err)
+	if a.alone && members > 1 {
+		return answer{err: commit.ErrLostAndPaused, solo: true}
+	}
+	return a
 }

@@ -60,7 +60,7 @@ type Interceptor func(ctx context.Context, attempt Attempt, send func(context.Co
 // A Call sends the requests of one call. It is not safe for concurrent use.
 type Call struct {
 	Tally Tally
-	// Impatient makes a request fail, rather than be sent again, if it finds another writer at work on a row.
+	// Impatient makes a request fail, rather than be sent again, unless it is needed to learn the fate of a write.
 	Impatient bool
 
 	client    *Client

@@ -94,7 +94,7 @@ func (c *Client) startBatching() {
 
 // Within returns the client as it is inside one SQL transaction. It neither batches nor
 // retries there, since any failure ends the transaction. It must be closed by itself.
-func (c *Client) Within(tx driver.Tx, policy retry.Policy) *Client {
+func (c *Client) Within(tx driver.Store, policy retry.Policy) *Client {
 	inside := *c
 	inside.inTx, inside.gate = true, newGate()
 	inside.reads, inside.eventualReads, inside.writes = nil, nil, nil

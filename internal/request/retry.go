@@ -35,6 +35,9 @@ func (c *Call) Pause(cause error, mode Mode) error {
 	if err := c.ctx.Err(); err != nil {
 		return errs.New(nil, errs.Join(err, cause)) // the last failure is often why time ran out
 	}
+	if c.Impatient && mode&Settling == 0 {
+		return errs.New(nil, cause)
+	}
 	if c.waitsOut(cause) {
 		return c.pauseForWriter(cause, mode)
 	}
@@ -94,9 +97,7 @@ func (c *Call) waitsOut(err error) bool {
 // pauseForWriter waits before the resend of a request that met another writer at work.
 func (c *Call) pauseForWriter(cause error, mode Mode) error {
 	c.contended++
-	if c.CountConflict(); c.Impatient && mode&Settling == 0 {
-		return errs.New(nil, cause)
-	}
+	c.CountConflict()
 	left, err := c.contentionTimeLeft()
 	if err != nil {
 		return errs.New(errs.ErrUnavailable, errs.Join(err, cause))

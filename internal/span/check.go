@@ -1,7 +1,6 @@
 package span
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
@@ -22,10 +21,7 @@ func (s *Store) check(ctx context.Context, checks []driver.Swap) (*refusedWrite,
 		}
 	}
 	if slices.ContainsFunc(rows, func(r driver.Row) bool { return isIntent(&r) }) {
-		started := s.startStopwatch()
-		if rows, err = s.readLatest(ctx, keys); err == nil {
-			err = s.seeThrough(ctx, s.readLatest, rows, started)
-		}
+		rows, err = s.readThroughLatest(ctx, keys)
 		if err != nil || conditionsHold(checks, rows) {
 			return nil, err
 		}
@@ -33,23 +29,29 @@ func (s *Store) check(ctx context.Context, checks []driver.Swap) (*refusedWrite,
 	return &refusedWrite{checks, rows}, nil
 }
 
-// readLatest reads rows that are never stale. Where reads may lag it sends a check that
-// is bound to fail, since a store must show the row that caused a refusal, or a later one.
-func (s *Store) readLatest(ctx context.Context, keys []driver.Key) (rows []driver.Row, _ error) {
-	if !s.limits.ReadsMayLag {
-		return s.readRaw(ctx, s.Store.Read, keys)
+// readThroughLatest is Read, but neither the rows nor their decisions are stale.
+func (s *Store) readThroughLatest(ctx context.Context, keys []driver.Key) ([]driver.Row, error) {
+	started := s.startStopwatch()
+	rows, err := s.readLatest(ctx, keys)
+	if err != nil {
+		return nil, err
 	}
-	for i, key := range keys {
-		refused, err := s.send(ctx, []driver.Swap{{Row: driver.Row{Key: key}, Expect: "no-such-version", Check: true}})
-		if refused != nil && refused.current == nil {
-			refused.current, err = s.readRaw(ctx, s.Store.Read, keys[i:i+1])
+	return rows, s.seeThrough(ctx, s.readLatest, rows, started)
+}
+
+// readLatest reads rows that are never stale. Where reads may lag it first sends checks that
+// are bound to fail, since a store must show the rows that caused a refusal, or later ones.
+func (s *Store) readLatest(ctx context.Context, keys []driver.Key) ([]driver.Row, error) {
+	if s.limits.ReadsMayLag {
+		checks := make([]driver.Swap, len(keys))
+		for i, key := range keys {
+			checks[i] = driver.Swap{Row: driver.Row{Key: key}, Expect: "no-such-version", Check: true}
 		}
-		if err != nil || refused == nil {
-			return nil, cmp.Or(err, errMiscounted)
+		if _, err := each(ctx, byPartition(checks), s.send); err != nil {
+			return nil, err
 		}
-		rows = append(rows, refused.current[0])
 	}
-	return rows, nil
+	return s.readRaw(ctx, s.Store.Read, keys)
 }
 
 func keysOf(swaps []driver.Swap) []driver.Key {

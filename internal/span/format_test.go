@@ -21,8 +21,10 @@ func TestAStoredIntentStandsForItsRow(t *testing.T) {
 		Trail: driver.Trail{Origin: []byte{1}, Old: []byte{2}, Current: []byte{3}},
 	}
 	after := driver.Row{Key: key, Format: 1, Version: "v2", UpdatedAt: 4, PurgeAt: 5}
+	undecided := before
+	undecided.Undecided = true
 	for decision, want := range map[string]driver.Row{
-		``:                    before,
+		``:                    undecided,
 		`{"committed":false}`: before,
 		`{"committed":true,"intents":[{"partition":"YQ==","id":"eA==","version":"intent-1"}]}`: after,
 	} {

@@ -119,7 +119,7 @@ func (s *Store) seeThrough(ctx context.Context, read readFunc, rows []driver.Row
 		d := decisions[in.Decision]
 		provisional := in.row.Provisional || d.row.Provisional
 		*in.row = in.visible(d.Committed)
-		in.row.Provisional = provisional
+		in.row.Provisional, in.row.Undecided = provisional, !d.row.Exists()
 	}
 	return nil
 }

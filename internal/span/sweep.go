@@ -11,6 +11,9 @@ import (
 // found: intents, and decisions that are not retired, that are too old for their owners to be at work.
 // With finish set it also does the rest of their work.
 func (s *Store) Leftovers(ctx context.Context, r driver.Range, finish bool) (found int, next string, err error) {
+	if s.limits.Metered { // An intent passes every condition, so this one keeps nearly all records on the server.
+		r.LiveAt, r.Where = 1, []driver.Condition{{Path: []string{"versa: no such member"}, Operator: driver.Exists}}
+	}
 	started := s.startStopwatch()
 	rows, next, err := s.Store.Scan(ctx, r)
 	if err != nil {

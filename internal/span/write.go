@@ -31,7 +31,7 @@ func (s *Store) Write(ctx context.Context, swaps []driver.Swap) ([]driver.Result
 			return nil, retry.MarkAfter(err, retry.PerhapsApplied, retry.After(err))
 		}
 		if !conditionsHold(refused.swaps, rows) {
-			return refusal(swaps, rows), nil
+			return s.refuse(ctx, swaps, rows, len(partitions))
 		}
 		switch err := waiting.pause(ctx); {
 		case waiting.expired(): // a first copy may have inserted a row that has since been deleted and purged
@@ -40,6 +40,18 @@ func (s *Store) Write(ctx context.Context, swaps []driver.Swap) ([]driver.Result
 			return nil, retry.Mark(err, retry.NotApplied)
 		}
 	}
+}
+
+// refuse returns the results of a commit that some known rows refuse. The core takes the rows that it sees
+// next for the latest, and judges from them whether an earlier send has applied. But the store
+// promises that only of the partition that refused, so where reads may lag the others must be asked too.
+func (s *Store) refuse(ctx context.Context, swaps []driver.Swap, known []driver.Row, partitions int) (_ []driver.Result, err error) {
+	if s.limits.ReadsMayLag && partitions > 1 {
+		if known, err = s.readThroughLatest(ctx, keysOf(swaps)); err != nil {
+			return nil, retry.MarkAfter(err, retry.PerhapsApplied, retry.After(err))
+		}
+	}
+	return refusal(swaps, known), nil
 }
 
 // A refused write is the part of a commit that the store would not apply.
@@ -178,22 +190,34 @@ type commit struct {
 	decision *decision
 }
 
+// cleanUpTime is how long a commit goes on resolving its intents after its context has ended, so that they hold nobody up.
+const cleanUpTime = 250 * time.Millisecond
+
+// outlast returns a context that ends cleanUpTime after ctx.
+func outlast(ctx context.Context) (context.Context, func()) {
+	longer, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() { _ = retry.Sleep(longer, cleanUpTime); cancel() })
+	return longer, func() { stop(); cancel() }
+}
+
 func (c *commit) run(ctx context.Context) (*refusedWrite, error) {
+	cleanUp, done := outlast(ctx)
+	defer done()
 	started := c.store.startStopwatch()
 	refused, err := c.prepare(ctx)
 	if refused == nil && err == nil && started.expired() {
 		err = errTooSlow
 	}
 	if refused != nil || err != nil {
-		_, _ = c.abort(ctx) // step 2 is never sent, so all that this spares others is a wait
+		_, _ = c.abort(cleanUp) // step 2 is never sent, so all that this spares others is a wait
 		return refused, retry.Unapplied(err)
 	}
 	if refused, err = c.decide(ctx); refused == nil && err == nil {
-		c.store.finishOwn(ctx, c.decision, c.intents)
+		c.store.finishOwn(cleanUp, c.decision, c.intents)
 		return nil, nil
 	}
 	// The request may still be on its way, or a first copy of it may be what refused it.
-	switch committed, abortErr := c.abort(ctx); {
+	switch committed, abortErr := c.abort(cleanUp); {
 	case committed:
 		return nil, nil
 	case abortErr == nil && !started.expired():

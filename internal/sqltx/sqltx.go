@@ -39,6 +39,8 @@ type Runner struct {
 	Table     *commit.Table
 	Call      *request.Call
 	Namespace string
+	// Wrap puts over a transaction what the Client has over its backend.
+	Wrap func(driver.Store) driver.Store
 }
 
 // A Func is the caller's function. It is given the table and its client as they are inside the transaction.
@@ -65,7 +67,7 @@ func try[T driver.Tx](r *Runner, begin func(context.Context) (T, error), fn Func
 	}
 	defer release() //nolint:errcheck // rollBack has looked at it.
 	t := &transaction{runner: r, tx: tx, release: release}
-	client, table := r.Client.Within(tx, r.Call.Policy()), *r.Table
+	client, table := r.Client.Within(r.Wrap(tx), r.Call.Policy()), *r.Table
 	table.InTx, table.Sweeps = true, r.Table.Sweeps.WithinTx()
 	defer client.Close()
 

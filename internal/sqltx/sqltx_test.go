@@ -64,7 +64,7 @@ func TestAFunctionRunsAgainOnlyIfItsTransactionCanNeverCommit(t *testing.T) {
 			defer func() { next = ending{applies: true} }()
 			return &tx{Store: core.Store, ending: next, closing: c.closing}, nil
 		}
-		runner := &sqltx.Runner{Client: core.Client, Table: core.Table, Call: core.Call(t.Context())}
+		runner := &sqltx.Runner{Client: core.Client, Table: core.Table, Call: core.Call(t.Context()), Wrap: func(tx driver.Store) driver.Store { return tx }}
 		err := sqltx.Run(runner, begin, func(_ *tx, client *request.Client, table *commit.Table) error {
 			runs++
 			_, err := (&coretest.Core{Client: client, Table: table}).Writer(t.Context(), "").Update(coretest.Append("a", '1'))

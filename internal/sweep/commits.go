@@ -18,9 +18,7 @@ func Commits(c *request.Call, store *span.Store, finish bool) (found int, _ erro
 		return 0, nil
 	}
 	for _, kind := range []driver.Kind{driver.Record, driver.Receipt, driver.Decision} {
-		// An intent passes every condition, so this one keeps nearly all records on the server.
-		r := driver.Range{AllNamespaces: true, AllPartitions: true, Kind: kind, Limit: stepRows, LiveAt: 1,
-			Where: []driver.Condition{{Path: []string{"versa: no such member"}, Operator: driver.Exists}}}
+		r := driver.Range{AllNamespaces: true, AllPartitions: true, Kind: kind, Limit: stepRows}
 		for more := true; more; more = r.Token != "" {
 			err := c.Retry(0, func() error {
 				_, err := request.Do(c, request.Sweep, c.Policy().AttemptTimeout, func(ctx context.Context) (struct{}, error) {
