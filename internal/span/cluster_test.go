@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -19,6 +20,7 @@ import (
 type cluster struct {
 	primary    driver.Store
 	lag        time.Duration
+	prompt     string // the partitions, one letter each, whose reads never lag
 	afterWrite func() // runs while nothing else can change
 
 	mu      sync.Mutex
@@ -72,7 +74,7 @@ func (c *cluster) read(key driver.Key, seen int) driver.Row {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	past := c.history[key.Partition]
-	for seen < len(past) && time.Since(past[seen].at) >= c.lag {
+	for seen < len(past) && (time.Since(past[seen].at) >= c.lag || strings.Contains(c.prompt, key.Partition)) {
 		seen++
 	}
 	if seen == 0 || past[seen-1].rows[key].PurgeAt.Reached(driver.MicrosOf(time.Now())) {

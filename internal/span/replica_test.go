@@ -115,7 +115,7 @@ func TestAStaleReplicaDoesNotHideACommitWhoseReplyWasLost(t *testing.T) {
 			return ctx.Err()
 		}
 		owner.transact("q", func(tx *versa.Tx) error { return add(tx, "n", min(1, number(tx.At("p"), "price"))) })
-		if got := string(must(other.repo.Get(t.Context(), versa.Key{Partition: "q", ID: "n"})).Value); got != "1" {
+		if got := string(must(other.repo.Get(owner.t.Context(), versa.Key{Partition: "q", ID: "n"})).Value); got != "1" {
 			t.Errorf("one increment made it %s", got)
 		}
 	})
@@ -160,7 +160,7 @@ func TestARefusalComesWithTheLatestRowsOfEveryPartition(t *testing.T) {
 		current := other.put("p", "a", 2)
 		other.put("q", "b", 2)
 		failed := versa.Key{Partition: "q", ID: "b"}
-		_, err := owner.repo.Commit(t.Context(), []versa.Op{
+		_, err := owner.repo.Commit(owner.t.Context(), []versa.Op{
 			versa.ReplaceOp(versa.Key{Partition: "p", ID: "a"}, padding, current), versa.ReplaceOp(failed, []byte(`3`), stale),
 		})
 		if e, ok := errors.AsType[*versa.Error](err); !ok || !errors.Is(err, versa.ErrConflict) || e.Key != failed {
@@ -172,7 +172,7 @@ func TestARefusalComesWithTheLatestRowsOfEveryPartition(t *testing.T) {
 func TestACallerWhoGivesUpLeavesNoIntents(t *testing.T) {
 	withProcesses(t, func(owner, other, _ *process) {
 		other.put("p", "stock", 9)
-		ctx, cancel := context.WithCancel(t.Context())
+		ctx, cancel := context.WithCancel(owner.t.Context())
 		owner.afterWrite = func(context.Context, bool) error { cancel(); time.Sleep(time.Millisecond); return nil }
 		err := versa.Transact(ctx, owner.repo, "p", func(tx *versa.Tx) error {
 			return errors.Join(add(tx, "stock", -1), tx.At("q").Put("order", padding))

@@ -60,6 +60,7 @@ func purchase(tx *versa.Tx) error {
 type scenario struct {
 	faults map[string]fault
 	lag    time.Duration
+	prompt string      // see [cluster]
 	visits []versa.Key // the records that a rival updates a second into the purchase, or after it
 }
 
@@ -94,6 +95,7 @@ func (s scenario) run(t *testing.T) (requests []string) {
 
 func newSimulation(t *testing.T, s scenario) *simulation {
 	sim := &simulation{T: t, scenario: s, cluster: newCluster(s.lag)}
+	sim.cluster.prompt = s.prompt
 	sim.auditor = span.New(sim.cluster.primary, driver.Limits{ReadKeys: 100}, time.Now)
 	sim.operator = must(versa.New(t.Context(), sim.cluster.newClient("", nil)))
 	for _, key := range []versa.Key{buyer, coupon, terms} {
@@ -231,6 +233,7 @@ func TestSeveralFaultsInOneCommit(t *testing.T) {
 	random, all := rand.New(rand.NewPCG(1, 2)), settings()
 	for range 150 {
 		s := all[random.IntN(len(all))]
+		s.prompt = []string{"", "b", "acd", "ab"}[random.IntN(4)]
 		for requests := s.run(t); len(s.faults) < 4 && len(requests) > len(s.faults); requests = s.run(t) {
 			request := requests[random.IntN(len(requests))]
 			s = s.with(request, faultsOf(request)[random.IntN(len(faultsOf(request)))])
