@@ -193,17 +193,22 @@ func (c *client) before(f fault, stray func()) (arrives bool) {
 	case doubled:
 		stray()
 	case overtaken:
-		c.overtaken = append(c.overtaken, stray)
+		c.overtaken = append(c.overtaken, inTransit(stray))
 	case late, doubledLate:
-		sent := time.Now()
-		c.late = append(c.late, func() {
-			if time.Since(sent) <= 35*time.Minute { // the longest that the contract lets a request travel
-				stray()
-			}
-		})
+		c.late = append(c.late, inTransit(stray))
 	default:
 	}
 	return f != lostRequest && f != overtaken && f != late
+}
+
+// inTransit returns the arrival of a request that is sent now. The contract lets it travel for 35 minutes.
+func inTransit(request func()) func() {
+	sent := time.Now()
+	return func() {
+		if time.Since(sent) <= 35*time.Minute {
+			request()
+		}
+	}
 }
 
 func (c *client) sleep(d time.Duration) {
