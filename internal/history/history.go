@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -126,6 +127,11 @@ func (h *History) Check() error {
 		return fmt.Errorf("seed %d: %w", seed, errors.Join(h.problems...))
 	}
 	const patience = time.Minute
+	// Each step of unknown outcome doubles the search. Such a step may have done
+	// nothing, so an order that does without some of them explains the history too.
+	if porcupine.CheckOperationsTimeout(model, h.withoutUnseenSteps(), patience) == porcupine.Ok {
+		return nil
+	}
 	result := porcupine.CheckOperationsTimeout(model, h.steps, patience)
 	if result == porcupine.Ok {
 		return nil
@@ -135,4 +141,20 @@ func (h *History) Check() error {
 	return errors.Join(
 		fmt.Errorf("seed %d: no serial order was found for %d steps (%s); see %s", seed, len(h.steps), result, picture),
 		porcupine.VisualizePath(model, info, picture))
+}
+
+// withoutUnseenSteps leaves out each step of unknown outcome that deletes nothing, if no step saw a value that it stores.
+func (h *History) withoutUnseenSteps() []porcupine.Operation {
+	seen := map[value]bool{}
+	for _, op := range h.steps {
+		s := op.Input.(step)
+		for _, c := range slices.Concat(s.saw, s.orSaw) {
+			seen[c.value] = true
+		}
+	}
+	seen[absent] = true
+	return slices.DeleteFunc(slices.Clone(h.steps), func(op porcupine.Operation) bool {
+		s := op.Input.(step)
+		return s.unknown && !slices.ContainsFunc(s.wrote, func(c cell) bool { return seen[c.value] })
+	})
 }
