@@ -158,7 +158,7 @@ func writeRequests(w io.Writer, backend string, results []result) {
 		for _, s := range r.scores {
 			cells = append(cells, requestsOf(s))
 		}
-		tableRow(w, cells...)
+		tableRow(w, append(cells, slices.Repeat([]string{"–"}, len(columns)-len(cells))...)...)
 	}
 }
 

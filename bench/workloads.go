@@ -58,6 +58,7 @@ func with(group []workload, change func(*workload)) []workload {
 }
 
 func handOnly(w *workload) { w.peers = []string{handName} }
+func noPeers(w *workload)  { w.peers = []string{} }
 
 func loneCalls() []workload {
 	return append(getAndUpdate("", 1),
@@ -99,6 +100,7 @@ func workloads() []workload {
 		on([]string{"postgres"}, shape{keys: 20_000, valueBytes: 256, tenants: 50, params: "rls=true"}, getAndUpdate(", rls=true, 50 namespaces", 1, 64)...),
 		on(servers, shape{keys: 2_000_000, valueBytes: 256}, with(getAndUpdate(", 2 million rows", 1, 64), handOnly)...),
 		on(standIns, shape{keys: 200, valueBytes: 256}, append(loneCalls(), row("Get", 64, callGet), row("Update of one key", 64, callUpdateHot))...),
+		on(standIns, shape{keys: 200, valueBytes: 256}, with([]workload{row("Checkout", 1, callCheckout), row("Checkout", 64, callCheckout)}, noPeers)...),
 		on([]string{"cosmos"}, shape{keys: 200, valueBytes: 256}, workload{name: "Replace of an unseen version", callers: 1, call: callReplaceUnseen, clients: 2}),
 	)
 }
