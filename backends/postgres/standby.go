@@ -43,14 +43,19 @@ func (s *store) ReadDurable(ctx context.Context, keys []driver.Key) ([]driver.Ro
 	return rows, err
 }
 
-// warnsDuring reports whether the server sends a notice while receive runs. pgx
+// warnsDuring reports whether the server may have sent a notice while receive runs. pgx
 // has a hook for notices, but a caller's own pool cannot be given one, so this
 // reads the connection's trace.
 func warnsDuring(conn *pgconn.PgConn, receive func()) bool {
+	// pgx closes a connection from a goroutine that uses the trace, so that of a closed one must be left alone.
 	var trace noticeFinder
-	conn.Frontend().Trace(&trace, pgproto3.TracerOptions{SuppressTimestamps: true})
-	defer conn.Frontend().Untrace()
-	receive()
+	if !conn.IsClosed() {
+		conn.Frontend().Trace(&trace, pgproto3.TracerOptions{SuppressTimestamps: true})
+	}
+	if receive(); conn.IsClosed() {
+		return true
+	}
+	conn.Frontend().Untrace()
 	return trace.found
 }
 
