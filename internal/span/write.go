@@ -218,6 +218,8 @@ func (c *commit) run(ctx context.Context) (*refusedWrite, error) {
 	}
 	// The request may still be on its way, or a first copy of it may be what refused it.
 	switch committed, abortErr := c.abort(cleanUp); {
+	case err != nil && ctx.Err() != nil:
+		return nil, err // a caller who has given up gets the same answer as on any other backend
 	case committed:
 		return nil, nil
 	case abortErr == nil && !started.expired():
