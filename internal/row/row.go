@@ -93,3 +93,12 @@ func Digest(parts ...string) string {
 	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
 	return base64.RawURLEncoding.EncodeToString(sum[:15])
 }
+
+// SwapKeys returns the keys of swaps.
+func SwapKeys(swaps []driver.Swap) []driver.Key {
+	keys := make([]driver.Key, len(swaps))
+	for i := range swaps {
+		keys[i] = swaps[i].Row.Key
+	}
+	return keys
+}

@@ -181,11 +181,7 @@ func (d *delivery) look(current []driver.Row) ([]driver.Row, error) {
 	if current != nil && d.mode&request.Durable == 0 {
 		return current, nil
 	}
-	keys := make([]driver.Key, len(d.swaps))
-	for i := range d.swaps {
-		keys[i] = d.swaps[i].Row.Key
-	}
-	rows, err := d.to.Read(keys, d.mode)
+	rows, err := d.to.Read(row.SwapKeys(d.swaps), d.mode)
 	if err != nil && d.mode&request.Durable != 0 {
 		err = errs.Join(ErrProvisional, errs.CauseOf(err))
 	}

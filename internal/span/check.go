@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/row"
 )
 
 // check is send for one partition of a commit that only checks, as a read-only transaction's
@@ -14,7 +15,7 @@ func (s *Store) check(ctx context.Context, checks []driver.Swap) (*refusedWrite,
 	if refused == nil {
 		return nil, err
 	}
-	keys, rows := keysOf(checks), refused.current
+	keys, rows := row.SwapKeys(checks), refused.current
 	if rows == nil {
 		if rows, err = s.readRaw(ctx, s.Store.Read, keys); err != nil {
 			return nil, err
@@ -52,12 +53,4 @@ func (s *Store) readLatest(ctx context.Context, keys []driver.Key) ([]driver.Row
 		}
 	}
 	return s.readRaw(ctx, s.Store.Read, keys)
-}
-
-func keysOf(swaps []driver.Swap) []driver.Key {
-	keys := make([]driver.Key, len(swaps))
-	for i := range swaps {
-		keys[i] = swaps[i].Row.Key
-	}
-	return keys
 }

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/row"
 	"github.com/versa-store/versa/internal/stopwatch"
 	"github.com/versa-store/versa/retry"
 )
@@ -61,7 +62,7 @@ func (w *wait) pause(ctx context.Context) error {
 
 // awaitPlainRows returns the rows of refused swaps, once no intent stands in the way of them. known may be nil.
 func (s *Store) awaitPlainRows(ctx context.Context, swaps []driver.Swap, known []driver.Row, w *wait) (rows []driver.Row, err error) {
-	keys := keysOf(swaps)
+	keys := row.SwapKeys(swaps)
 	for rows = known; ; rows = nil {
 		started := s.startStopwatch()
 		if rows == nil {

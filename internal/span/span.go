@@ -51,25 +51,25 @@ func New(inner driver.Store, limits driver.Limits, now func() time.Time) *Store 
 type readFunc func(context.Context, []driver.Key) ([]driver.Row, error)
 
 func (s *Store) Read(ctx context.Context, keys []driver.Key) ([]driver.Row, error) {
-	return s.readThrough(ctx, s.Store.Read, keys)
+	return s.readThrough(ctx, s.Store.Read, s.Store.Read, keys)
 }
 
 // ReadEventual takes the rows from a replica, if the store has one, but not their decisions.
 func (s *Store) ReadEventual(ctx context.Context, keys []driver.Key) ([]driver.Row, error) {
 	if reader, ok := s.Store.(driver.EventualReader); ok {
-		return s.readThrough(ctx, reader.ReadEventual, keys)
+		return s.readThrough(ctx, reader.ReadEventual, s.Store.Read, keys)
 	}
 	return s.Read(ctx, keys)
 }
 
 // readThrough returns the rows of keys with each intent replaced by the row that it stands for.
-func (s *Store) readThrough(ctx context.Context, read readFunc, keys []driver.Key) ([]driver.Row, error) {
+func (s *Store) readThrough(ctx context.Context, readRows, readDecisions readFunc, keys []driver.Key) ([]driver.Row, error) {
 	started := s.startStopwatch()
-	rows, err := s.readRaw(ctx, read, keys)
+	rows, err := s.readRaw(ctx, readRows, keys)
 	if err != nil {
 		return nil, err
 	}
-	return rows, s.seeThrough(ctx, s.Store.Read, rows, started)
+	return rows, s.seeThrough(ctx, readDecisions, rows, started)
 }
 
 // readRaw reads any number of keys, and leaves intents as they are.
@@ -127,7 +127,7 @@ func (s *Store) seeThrough(ctx context.Context, read readFunc, rows []driver.Row
 // Extended returns s with those of the extras [driver.Merger] and [driver.DurableReader] that it can pass on.
 // backend is the store without any user's wrappers, which need not pass on the second.
 func (s *Store) Extended(backend driver.Store) driver.Store {
-	d := durable{s, nil}
+	d := durable{s, s.Store.Read}
 	for _, store := range [...]driver.Store{backend, s.Store} {
 		if reader, ok := store.(driver.DurableReader); ok {
 			d.read = reader.ReadDurable
@@ -141,19 +141,11 @@ func (s *Store) Extended(backend driver.Store) driver.Store {
 
 type durable struct {
 	*Store
-	read readFunc // nil if no row is ever provisional
+	read readFunc // the plain read, if no row is ever provisional
 }
 
 func (d durable) ReadDurable(ctx context.Context, keys []driver.Key) ([]driver.Row, error) {
-	read, started := d.read, d.startStopwatch()
-	if read == nil {
-		read = d.Store.Store.Read
-	}
-	rows, err := d.readRaw(ctx, read, keys)
-	if err != nil {
-		return nil, err
-	}
-	return rows, d.seeThrough(ctx, read, rows, started)
+	return d.readThrough(ctx, d.read, d.read, keys)
 }
 
 type merger struct {

@@ -17,11 +17,11 @@ var traps = map[string]struct{ file, right, wrong string }{
 	"an abort that is soon forgotten": {"resolve.go", "keepForeignAbort = 30 * 24 * time.Hour", "keepForeignAbort = time.Hour"},
 	"step 1 over any row": {
 		"write.go", "Expect: in.before.Version}",
-		"Expect: func() string { r, _ := c.store.Store.Read(ctx, keysOf([]driver.Swap{{Row: *in.row}})); return append(r, in.before)[0].Version }()}",
+		"Expect: func() string { r, _ := c.store.Store.Read(ctx, row.SwapKeys([]driver.Swap{{Row: *in.row}})); return append(r, in.before)[0].Version }()}",
 	},
 	"step 3 over any row": {
 		"resolve.go", "swaps[i] = s.resolution(&intents[i], d.Committed)",
-		"swaps[i] = s.resolution(&intents[i], d.Committed); if r, _ := s.Store.Read(ctx, keysOf(swaps[i:i+1])); r != nil { swaps[i].Expect = r[0].Version }",
+		"swaps[i] = s.resolution(&intents[i], d.Committed); if r, _ := s.Store.Read(ctx, row.SwapKeys(swaps[i:i+1])); r != nil { swaps[i].Expect = r[0].Version }",
 	},
 	"step 2 at any time": {"write.go", "refused == nil && err == nil && started.expired()", "false"},
 	"one decision key for all attempts": {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/row"
 	"github.com/versa-store/versa/retry"
 )
 
@@ -47,7 +48,7 @@ func (s *Store) Write(ctx context.Context, swaps []driver.Swap) ([]driver.Result
 // promises that only of the partition that refused, so where reads may lag the others must be asked too.
 func (s *Store) refuse(ctx context.Context, swaps []driver.Swap, known []driver.Row, partitions int) (_ []driver.Result, err error) {
 	if s.limits.ReadsMayLag && partitions > 1 {
-		if known, err = s.readThroughLatest(ctx, keysOf(swaps)); err != nil {
+		if known, err = s.readThroughLatest(ctx, row.SwapKeys(swaps)); err != nil {
 			return nil, retry.MarkAfter(err, retry.PerhapsApplied, retry.After(err))
 		}
 	}
