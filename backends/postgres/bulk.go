@@ -13,7 +13,7 @@ import (
 const (
 	manyInserts = 32
 
-	insertAllSQL = "WITH " + inputSwaps + " " + insertInput + "input"
+	insertAllSQL = "WITH " + inputSwaps + " " + insertInput + eachSwap
 
 	removeAllSQL = "WITH input AS (SELECT " + inputKeys + `, unnest($5::text[]) AS expect),
 		done AS (DELETE FROM {table} t USING input i, LATERAL (SELECT ctid FROM {table} WHERE ` + hasInputKey + ` OFFSET 0) found

@@ -15,7 +15,7 @@ func joinOwner(namespace, maxBytes string) string {
 // These select the columns of [readOneSQL], [readManySQL] and [scanSQL], and then the owner's [stateColumns].
 var (
 	readEntrySQL   = "SELECT r.*, o.* FROM (" + readOneSQL + ") r" + joinOwner("$1::text", "$5::bigint")
-	readEntriesSQL = "SELECT " + inputColumns + ", o.* FROM (SELECT " + inputKeys + ") i CROSS JOIN " + rowOfInput + joinOwner("i.namespace", "$5::bigint")
+	readEntriesSQL = "SELECT " + inputColumns + ", o.* FROM " + eachKey + " CROSS JOIN " + rowOfInput + joinOwner("i.namespace", "$5::bigint")
 )
 
 func scanEntriesSQL(direction string) string {

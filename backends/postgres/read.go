@@ -2,8 +2,6 @@ package postgres
 
 import (
 	"context"
-	"slices"
-	"strings"
 
 	"github.com/versa-store/versa/driver"
 	"github.com/versa-store/versa/internal/sqlscan"
@@ -24,6 +22,10 @@ const (
 		unnest($2::text[]) AS partition, unnest($3::smallint[]) AS kind, unnest($4::text[]) AS id`
 	hasInputKey = "namespace = i.namespace AND partition = i.partition AND kind = i.kind AND id = i.id"
 
+	// eachKey and eachSwap are such rows, each in the scope of its own namespace. See [enterRow].
+	eachKey  = "(SELECT *{enter} FROM (SELECT " + inputKeys + ") input) i"
+	eachSwap = "(SELECT *{enter} FROM input) i"
+
 	// rowOfInput looks up each key by itself. OFFSET keeps the planner from turning that into a join.
 	rowOfInput = "LATERAL (SELECT " + rowColumns + " FROM {table} WHERE " + hasInputKey + " OFFSET 0) r"
 
@@ -31,7 +33,7 @@ const (
 	inputColumns = "i.n, r.*, (SELECT " + hasStandby + ")"
 
 	readOneSQL  = "SELECT " + readColumns + " FROM {table} WHERE " + hasKey
-	readManySQL = "SELECT " + inputColumns + " FROM (SELECT " + inputKeys + ") i, " + rowOfInput
+	readManySQL = "SELECT " + inputColumns + " FROM " + eachKey + ", " + rowOfInput
 )
 
 func (t *table) Read(ctx context.Context, keys []driver.Key) ([]driver.Row, error) {
@@ -62,27 +64,20 @@ func (t *table) readOne(key *driver.Key, row *driver.Row) []step {
 }
 
 func (t *table) readMany(keys []driver.Key, rows []driver.Row) (steps []step) {
-	order := positions(len(keys))
-	if t.sql.enter != nil {
-		slices.SortFunc(order, func(i, j int) int { return strings.Compare(keys[i].Namespace, keys[j].Namespace) })
+	entries, others := split(positions(len(keys)), func(i int) bool { return keys[i].Kind == driver.Entry })
+	if len(others) > 0 {
+		steps = append(steps, step{
+			statement: t.sql.readMany, args: arraysOf(keys, others, keyTypes, (*args).key),
+			row: func(fields [][]byte) { rows[others[integer(fields[0])-1]] = decodeRow(fields[1:]) },
+		})
 	}
-	for namespace, group := range t.scopes(order, func(i int) string { return keys[i].Namespace }) {
-		steps = t.enter(steps, namespace)
-		entries, others := split(group, func(i int) bool { return keys[i].Kind == driver.Entry })
-		if len(others) > 0 {
-			steps = append(steps, step{
-				statement: t.sql.readMany, args: arraysOf(keys, others, keyTypes, (*args).key),
-				row: func(fields [][]byte) { rows[others[integer(fields[0])-1]] = decodeRow(fields[1:]) },
-			})
-		}
-		if len(entries) > 0 {
-			a := args{values: arraysOf(keys, entries, keyTypes, (*args).key)}
-			a.int64(int64(sqlscan.OwnerBytes(len(keys))))
-			steps = append(steps, step{statement: t.sql.readEntries, args: a.values, row: func(fields [][]byte) {
-				i := entries[integer(fields[0])-1]
-				rows[i] = decodeEntry(fields[1:], keys[i].Namespace)
-			}})
-		}
+	if len(entries) > 0 {
+		a := args{values: arraysOf(keys, entries, keyTypes, (*args).key)}
+		a.int64(int64(sqlscan.OwnerBytes(len(keys))))
+		steps = append(steps, step{statement: t.sql.readEntries, args: a.values, row: func(fields [][]byte) {
+			i := entries[integer(fields[0])-1]
+			rows[i] = decodeEntry(fields[1:], keys[i].Namespace)
+		}})
 	}
 	return steps
 }

@@ -1,7 +1,6 @@
 package postgres
 
 import (
-	"iter"
 	"slices"
 
 	"github.com/versa-store/versa/driver"
@@ -23,7 +22,14 @@ CREATE POLICY ` + policyName + ` ON {table}
 
 	// enterSQL sets the scope to $1. If policies do not bind the current role it
 	// names no setting, and so fails before the statements that follow can run.
-	enterSQL = `SELECT set_config(CASE WHEN row_security_active('{table}'::regclass) THEN 'versa.scope' END, $1::text, true)`
+	enterSQL  = "SELECT set_config(" + scopeName + ", $1::text, true)"
+	scopeName = "CASE WHEN row_security_active('{table}'::regclass) THEN 'versa.scope' END"
+
+	// enterRow is a further column that sets the scope to its row's namespace, so that one statement can
+	// serve a batch of many namespaces. It takes the place of {enter}. The server evaluates it anew for each row, and
+	// before a LATERAL subquery of that row. Nothing that changes the scope may come between those two.
+	// A plan that wrote a row any later would find it hidden or be denied, and the core would send that write alone.
+	enterRow = ", set_config((SELECT " + scopeName + "), '" + namespacePrefix + "' || namespace, true) AS scope"
 )
 
 // enter appends the step, if one is needed, that lets later ones see a namespace.
@@ -54,19 +60,3 @@ func spansNamespaces(swaps []driver.Swap) bool {
 	return slices.ContainsFunc(swaps, func(s driver.Swap) bool { return s.Row.Key.Namespace != swaps[0].Row.Key.Namespace })
 }
 
-// scopes splits positions into runs that may share a statement: under row-level
-// security those of one namespace, and otherwise all.
-func (t *table) scopes(positions []int, namespaceAt func(int) string) iter.Seq2[string, []int] {
-	return func(yield func(string, []int) bool) {
-		for len(positions) > 0 {
-			namespace, n := namespaceAt(positions[0]), 1
-			for n < len(positions) && (t.sql.enter == nil || namespaceAt(positions[n]) == namespace) {
-				n++
-			}
-			if !yield(namespace, positions[:n]) {
-				return
-			}
-			positions = positions[n:]
-		}
-	}
-}

@@ -66,6 +66,39 @@ func TestThePolicyCostsNoRoundTrip(t *testing.T) {
 	want(r, "round trips", p.Counts().Requests()+p.Counts().Sessions, 2)
 }
 
+func TestABatchServesEachNamespaceInItsOwnScope(t *testing.T) {
+	r := newRig(t)
+	store := versa.Driver(r.open("rls=true"))
+	var keys []driver.Key
+	for _, namespace := range []string{"b", "", "c", "a"} {
+		keys = append(keys, driver.Key{Namespace: namespace, Partition: "p", ID: "k"})
+	}
+	// write gives each key its namespace and a suffix as its version. It describes the outcomes, and the rows that refused.
+	write := func(suffix string, expected ...string) string {
+		swaps := make([]driver.Swap, len(expected))
+		for i, expect := range expected {
+			swaps[i] = swapOf("k", expect, keys[i].Namespace+suffix)
+			swaps[i].Row.Key = keys[i]
+		}
+		results, err := store.(driver.Merger).WriteEach(t.Context(), swaps)
+		r.ok(err)
+		described := outcomes(results)
+		for _, result := range results {
+			if result.Current != nil {
+				described += " " + result.Current.Version
+			}
+		}
+		return described
+	}
+	want(r, "inserts", write("1", "", ""), "AA")
+	want(r, "inserts, of which two keys are taken", write("2", "", "", "", ""), "RRAA b1 1")
+	want(r, "updates, of which the first and the last in order are stale", write("3", "b1", "0", "c0", "a2"), "ARRA 1 c2")
+
+	rows, err := store.Read(t.Context(), keys)
+	r.ok(err)
+	want(r, "versions", rows[0].Version+" "+rows[1].Version+" "+rows[2].Version+" "+rows[3].Version, "b3 1 c2 a3")
+}
+
 func TestSecurityIsNeverQuietlyOffOrOn(t *testing.T) {
 	r := newRig(t)
 	refuses := func(repo *postgres.Repository, words string) {

@@ -105,7 +105,11 @@ type statements struct {
 
 func newStatements(quotedName string, rls bool) *statements {
 	literal := "E'" + strings.NewReplacer(`'`, `''`, `\`, `\\`).Replace(quotedName) + "'"
-	on := strings.NewReplacer("'{table}'", literal, "{table}", quotedName).Replace
+	named, enter := strings.NewReplacer("'{table}'", literal, "{table}", quotedName).Replace, ""
+	if rls {
+		enter = enterRow
+	}
+	on := func(sql string) string { return named(strings.ReplaceAll(sql, "{enter}", enter)) }
 	s := &statements{
 		init:              &statement{sql: on(initSQL(rls))},
 		readOne:           prepared("read", on(readOneSQL)),

@@ -57,14 +57,15 @@ const (
 	lockExpected = "SELECT ctid FROM {table} WHERE " + hasInputKey + " AND version = i.expect FOR NO KEY UPDATE"
 
 	// The two statements of WriteEach return the swaps that they did not apply, each with the row that they saw.
-	selectMissed = " SELECT " + inputColumns + " FROM input i LEFT JOIN " + rowOfInput + " ON true WHERE "
+	selectFrom = " SELECT " + inputColumns + " FROM (SELECT *{enter} FROM input WHERE "
+	notDone    = " NOT IN (TABLE done)) i LEFT JOIN " + rowOfInput + " ON true"
 
-	insertEachSQL = "WITH " + inputSwaps + ", done AS (" + insertInput + "input ON CONFLICT (" + keyColumns + ") DO NOTHING RETURNING " + keyColumns + ")" +
-		selectMissed + "(i.namespace, i.partition, i.kind, i.id) NOT IN (TABLE done)"
+	insertEachSQL = "WITH " + inputSwaps + ", done AS (" + insertInput + eachSwap + " ON CONFLICT (" + keyColumns + ") DO NOTHING RETURNING " + keyColumns + ")" +
+		selectFrom + "(" + keyColumns + ")" + notDone
 
-	updateEachSQL = "WITH " + inputSwaps + ", done AS (" + updateFromInput + "input i, LATERAL (" + lockExpected + ` SKIP LOCKED) held
+	updateEachSQL = "WITH " + inputSwaps + ", done AS (" + updateFromInput + eachSwap + ", LATERAL (" + lockExpected + ` SKIP LOCKED) held
 		WHERE t.ctid = held.ctid AND t.version = i.expect RETURNING i.n)` +
-		selectMissed + "i.n NOT IN (TABLE done)"
+		selectFrom + "n" + notDone
 
 	// commitSQL locks the rows that it expects, in the order given, and writes
 	// only if every condition holds. It inserts every row that it did not update. So if
@@ -278,22 +279,22 @@ func (s *store) WriteEach(ctx context.Context, swaps []driver.Swap) ([]driver.Re
 // first, so that no update holds a lock during that wait.
 func (t *table) writeEachSteps(insert *statement, swaps []driver.Swap, results []driver.Result) (steps []step) {
 	add := func(statement *statement, chosen []int) {
-		for namespace, group := range t.scopes(chosen, func(i int) string { return swaps[i].Row.Key.Namespace }) {
-			steps = append(t.enter(steps, namespace), step{
-				statement: statement, args: swapArrays(swaps, group),
-				row: func(fields [][]byte) {
-					i := group[integer(fields[0])-1]
-					results[i] = missed(&swaps[i], decodeRow(fields[1:]))
-				},
-			})
-		}
+		steps = append(steps, step{
+			statement: statement, args: swapArrays(swaps, chosen),
+			row: func(fields [][]byte) {
+				i := chosen[integer(fields[0])-1]
+				results[i] = missed(&swaps[i], decodeRow(fields[1:]))
+			},
+		})
 	}
 	inserts, updates := split(keyOrder(swaps), func(i int) bool { return swaps[i].Expect == "" })
 	if len(inserts) > 0 {
 		steps = append(steps, step{statement: waitBriefly})
 		add(insert, inserts)
 	}
-	add(t.sql.updateEach, updates)
+	if len(updates) > 0 {
+		add(t.sql.updateEach, updates)
+	}
 	return steps
 }
 
