@@ -37,6 +37,15 @@ const (
 // errCompactFailed reports that a compact commit had no effect, although its conditions may hold.
 var errCompactFailed = errors.New("a row could not move, since its new key is taken")
 
+// insertStatements returns a plain INSERT for each number of rows from 1 on.
+func insertStatements(table *sqlstore.Table) []string {
+	statements := make([]string, maxCompactRows)
+	for i := range statements {
+		statements[i] = "INSERT INTO " + table.Quoted + " (" + sqlstore.Columns + ") VALUES " + sqlstore.RowParameters + strings.Repeat(", "+sqlstore.RowParameters, i)
+	}
+	return statements
+}
+
 // compactStatements returns the statement for each number of rows from 1 on.
 func compactStatements(table *sqlstore.Table) []string {
 	suffix := " ON DUPLICATE KEY UPDATE format = IF(VALUES(format) = 0, format, -VALUES(format)) * " + oneOrFail(rowHolds)
@@ -47,10 +56,9 @@ func compactStatements(table *sqlstore.Table) []string {
 		", trail_current = CASE VALUES(trail_origin) WHEN X'01' THEN CONCAT(trail_current, VALUES(trail_current))" +
 		" WHEN X'00' THEN VALUES(trail_current) WHEN X'02' THEN VALUES(trail_current) ELSE trail_current END" +
 		", `partition` = IF(" + isMove + ", VALUES(trail_old), `partition`), id = IF(" + isMove + ", VALUES(trail_current), id)"
-	statements := make([]string, maxCompactRows)
+	statements := insertStatements(table)
 	for i := range statements {
-		rows := strings.Repeat(", "+sqlstore.RowParameters, i)
-		statements[i] = "INSERT INTO " + table.Quoted + " (" + sqlstore.Columns + ") VALUES " + sqlstore.RowParameters + rows + suffix
+		statements[i] += suffix
 	}
 	return statements
 }
@@ -114,12 +122,16 @@ func appendOverwrite(rows []driver.Row, at *driver.Swap, row driver.Row, action 
 	return append(rows, probe, row)
 }
 
-func (s *store) writeCompact(ctx context.Context, q sqlstore.Querier, rows []driver.Row) error {
-	args := make([]any, 0, 14*len(rows))
-	for i := range rows {
-		args = s.table.RowArgs(sqlstore.KeyArgs(args, rows[i].Key), &rows[i])
+// writeCompact applies swaps, of which compactRows has made rows.
+func (s *store) writeCompact(ctx context.Context, q sqlstore.Querier, swaps []driver.Swap, rows []driver.Row) error {
+	// Where nothing is expected, as of a new record, the unconditional rows are hardly ever there either. A plain INSERT then saves an eighth.
+	if allInserts(swaps) {
+		err := s.execRows(ctx, q, s.inserts, rowsOf(inLockOrder(swaps)))
+		if !is(err, codeDuplicate) || !slices.ContainsFunc(swaps, func(s driver.Swap) bool { return s.Unconditional }) {
+			return err
+		}
 	}
-	switch _, err := q.ExecContext(ctx, s.compact[len(rows)-1], args...); {
+	switch err := s.execRows(ctx, q, s.compact, rows); {
 	case is(err, codeOverflow):
 		return sqlstore.ErrRefused
 	case is(err, codeDuplicate):
@@ -127,4 +139,22 @@ func (s *store) writeCompact(ctx context.Context, q sqlstore.Querier, rows []dri
 	default:
 		return err
 	}
+}
+
+func rowsOf(swaps []*driver.Swap) []driver.Row {
+	rows := make([]driver.Row, len(swaps))
+	for i, s := range swaps {
+		rows[i] = s.Row
+	}
+	return rows
+}
+
+// execRows runs the one of statements that takes so many rows.
+func (s *store) execRows(ctx context.Context, q sqlstore.Querier, statements []string, rows []driver.Row) error {
+	args := make([]any, 0, 14*len(rows))
+	for i := range rows {
+		args = s.table.RowArgs(sqlstore.KeyArgs(args, rows[i].Key), &rows[i])
+	}
+	_, err := q.ExecContext(ctx, statements[len(rows)-1], args...)
+	return err
 }

@@ -34,6 +34,7 @@ import (
 	"database/sql"
 	"errors"
 	"log/slog"
+	"slices"
 	"strconv"
 	"time"
 
@@ -114,7 +115,7 @@ func openStore(_ context.Context, config driver.Config) (driver.Store, error) {
 		return nil, err
 	}
 	s := newStore(table, config.Logger)
-	c := &connector{config: target, password: config.Password, frequent: append(s.table.Frequent(), s.compact...), sessionNames: names}
+	c := &connector{config: target, password: config.Password, frequent: slices.Concat(s.table.Frequent(), s.inserts, s.compact), sessionNames: names}
 	s.pool = openPool(c, sqlpolicy.Pool(config.Pool, config.Serverless))
 	s.unprepared.Store(!prepare)
 	return s, nil

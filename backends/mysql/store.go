@@ -38,6 +38,7 @@ func after(columns, values []string) string {
 
 type store struct {
 	table      *sqlstore.Table
+	inserts    []string // see [insertStatements]
 	compact    []string // see [compactStatements]
 	pool       *pool
 	logger     *slog.Logger
@@ -52,7 +53,7 @@ var _ driver.DurableReader = (*store)(nil)
 // newStore leaves it to its caller to set the pool.
 func newStore(name sqlpolicy.Table, logger *slog.Logger) *store {
 	table := sqlstore.NewTable(name, &dialect)
-	return &store{table: table, compact: compactStatements(table), logger: logger}
+	return &store{table: table, inserts: insertStatements(table), compact: compactStatements(table), logger: logger}
 }
 
 func (s *store) Limits() driver.Limits {

@@ -65,6 +65,26 @@ func TestRoundTrips(t *testing.T) {
 	})
 }
 
+func TestANewRecordOverwritesAStaleEntry(t *testing.T) {
+	onBoth(t, func(s *site) {
+		p := s.proxy()
+		r := s.open(p.URL())
+		for _, c := range []struct {
+			id, version string
+			outcome     driver.Outcome
+			writes      int
+		}{{"a", "1", driver.Applied, 1}, {"b", "2", driver.Applied, 2}, {"a", "3", driver.Refused, 2}} {
+			entry := swap("x", "", c.version)
+			entry.Row.Key.Kind, entry.Unconditional = driver.Entry, true
+			p.ResetCounts()
+			s.want(must(r.store.Write(s.Context(), []driver.Swap{swap(c.id, "", c.version), entry}))[0].Outcome, c.outcome, "the outcome")
+			s.want(p.Counts().Writes, c.writes, "statements")
+		}
+		s.want(s.number("SELECT COUNT(*) FROM "+s.table+" WHERE version = '2'"), 2, "rows of the second commit")
+		s.want(s.number("SELECT COUNT(*) FROM "+s.table), 3, "rows")
+	})
+}
+
 func TestABatchComparesFirstOnlyAfterOneThatMissed(t *testing.T) {
 	onBoth(t, func(s *site) {
 		p := s.proxy()

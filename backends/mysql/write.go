@@ -32,7 +32,7 @@ func outcome(n int, err error) ([]driver.Result, error) {
 
 func (s *store) Write(ctx context.Context, swaps []driver.Swap) ([]driver.Result, error) {
 	if rows := compactRows(swaps); rows != nil {
-		err := s.autocommit(ctx, func(ctx context.Context, q sqlstore.Querier) error { return s.writeCompact(ctx, q, rows) })
+		err := s.autocommit(ctx, func(ctx context.Context, q sqlstore.Querier) error { return s.writeCompact(ctx, q, swaps, rows) })
 		if !errors.Is(err, errCompactFailed) {
 			return outcome(len(swaps), err)
 		}

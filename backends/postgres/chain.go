@@ -2,6 +2,7 @@ package postgres
 
 import (
 	"cmp"
+	"context"
 	"slices"
 
 	"github.com/versa-store/versa/driver"
@@ -42,10 +43,27 @@ func fitsChain(swaps []driver.Swap) bool {
 	return others == 1 && len(swaps) > 1 && len(swaps) <= maxLinks
 }
 
+// writeChain applies swaps that fit a chain. A new record's entries are hardly ever there already, so one INSERT is tried for those.
+func (s *store) writeChain(ctx context.Context, swaps []driver.Swap) ([]driver.Result, error) {
+	if slices.ContainsFunc(swaps, func(s driver.Swap) bool { return s.Expect != "" || s.Remove }) {
+		return s.write(ctx, swaps, s.remove(s.chain(swaps), swaps))
+	}
+	var shortcut []step
+	if s.takenInChain.lately() {
+		shortcut = s.chain(swaps)
+	} else {
+		shortcut = []step{{statement: s.sql.insertAll, args: swapArrays(swaps, chainOrder(swaps))}}
+	}
+	results, err := s.write(ctx, swaps, shortcut)
+	if err == nil && results[0].Outcome == driver.Refused {
+		s.takenInChain.note()
+	}
+	return results, err
+}
+
 // chain returns a step for each swap. The first counts one row if they apply the swaps, and none if not.
 func (t *table) chain(swaps []driver.Swap) []step {
-	order := keyOrder(swaps)
-	slices.SortStableFunc(order, func(i, j int) int { return cmp.Compare(lockPhase(&swaps[i]), lockPhase(&swaps[j])) })
+	order := chainOrder(swaps)
 	steps := make([]step, len(order), len(order)+1)
 	for n, i := range order {
 		s := &swaps[i]
@@ -65,7 +83,13 @@ func (t *table) chain(swaps []driver.Swap) []step {
 	return steps
 }
 
-// lockPhase orders swaps as commitUpsertSQL does, so that the two cannot deadlock.
+// chainOrder returns the order in which commitUpsertSQL locks rows, so that the two cannot deadlock.
+func chainOrder(swaps []driver.Swap) []int {
+	order := keyOrder(swaps)
+	slices.SortStableFunc(order, func(i, j int) int { return cmp.Compare(lockPhase(&swaps[i]), lockPhase(&swaps[j])) })
+	return order
+}
+
 func lockPhase(s *driver.Swap) int {
 	switch {
 	case s.Expect != "":

@@ -59,4 +59,3 @@ func (t *table) enterFor(steps []step, swaps []driver.Swap) []step {
 func spansNamespaces(swaps []driver.Swap) bool {
 	return slices.ContainsFunc(swaps, func(s driver.Swap) bool { return s.Row.Key.Namespace != swaps[0].Row.Key.Namespace })
 }
-

@@ -10,7 +10,6 @@ import (
 	"github.com/versa-store/versa/driver"
 	"github.com/versa-store/versa/internal/sqlpolicy"
 	"github.com/versa-store/versa/internal/sqlscan"
-	"github.com/versa-store/versa/internal/stopwatch"
 )
 
 // A table reads and writes rows, either through the pool or inside one transaction.
@@ -33,8 +32,9 @@ type store struct {
 	trustsPooler bool     // prepare=true: statements are prepared even behind a pooler
 	bySchema     sync.Map // the cache of [store.statementsIn]
 
-	behindPooler atomic.Bool                         // as the last connection to be initialized was
-	lastTakenKey atomic.Pointer[stopwatch.Stopwatch] // when a batch last met one
+	behindPooler atomic.Bool // as the last connection to be initialized was
+	takenInBatch takenKeys
+	takenInChain takenKeys
 
 	// Each of these costs speed, so it is turned on only once an error has shown the need.
 	unnamed      atomic.Bool // prepared statements get lost

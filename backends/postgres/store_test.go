@@ -132,13 +132,38 @@ func TestMergedWritesDoNotWaitForALockedRow(t *testing.T) {
 	want(r, "rows written", r.count("SELECT count(*) FROM records WHERE version = 'b'"), 0)
 }
 
+// countInsertsSQL makes a sequence that counts INSERT statements, also those that are rolled back.
+const countInsertsSQL = `CREATE SEQUENCE statements; GRANT USAGE ON statements TO PUBLIC;
+	CREATE FUNCTION count_statement() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM nextval('statements'); RETURN NULL; END $$;
+	CREATE TRIGGER counting BEFORE INSERT ON records EXECUTE FUNCTION count_statement()`
+
+func TestANewRecordAndItsEntriesAreOneInsertUntilAKeyIsTaken(t *testing.T) {
+	r := newRig(t)
+	store := versa.Driver(r.open(""))
+	r.exec(countInsertsSQL)
+	create := func(id, entryID, version string) string {
+		swaps := []driver.Swap{swapOf(id, "", version), swapOf(entryID, "", version), swapOf(id+entryID, "", version)}
+		for i := 1; i < len(swaps); i++ {
+			swaps[i].Row.Key.Kind, swaps[i].Unconditional = driver.Entry, true
+		}
+		r.exec("ALTER SEQUENCE statements RESTART")
+		results, err := store.Write(t.Context(), swaps)
+		r.ok(err)
+		return fmt.Sprint(outcomes(results), r.count("SELECT last_value FROM statements"))
+	}
+	want(r, "new keys", create("a", "x", "1"), "AAA1")
+	want(r, "over a stale entry, by a failed INSERT and a commit", create("b", "x", "2"), "AAA2")
+	want(r, "the entries that it overwrote", r.count("SELECT count(*) FROM records WHERE id = 'x' AND version = '2'"), 1)
+	want(r, "a taken key, in the same way", create("a", "y", "3"), "RRR2")
+	want(r, "a taken key again, by a chain", create("a", "y", "3"), "RRR3")
+	want(r, "rows of the refused commits", r.count("SELECT count(*) FROM records WHERE version = '3'"), 0)
+}
+
 func TestBatchesThatMeetTakenKeysRaiseOneError(t *testing.T) {
 	r := newRig(t)
 	merger := versa.Driver(r.open("")).(driver.Merger)
 	r.load(1, "'1'")
-	r.exec(`CREATE SEQUENCE statements; GRANT USAGE ON statements TO PUBLIC;
-		CREATE FUNCTION count_statement() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM nextval('statements'); RETURN NULL; END $$;
-		CREATE TRIGGER counting BEFORE INSERT ON records EXECUTE FUNCTION count_statement()`)
+	r.exec(countInsertsSQL)
 	for i := range 3 {
 		results, err := merger.WriteEach(t.Context(), []driver.Swap{swapOf(fmt.Sprint("new", i), "", "a"), swapOf("000001", "", "a")})
 		r.ok(err)

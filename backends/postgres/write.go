@@ -6,10 +6,7 @@ import (
 	"time"
 
 	"github.com/versa-store/versa/driver"
-	"github.com/versa-store/versa/internal/stopwatch"
 )
-
-const takenKeyPause = time.Minute // see [store.WriteEach]
 
 // A swap's action is its driver.TrailOp (0 sets, 1 appends, 2 rotates), or else one of these.
 const (
@@ -146,11 +143,10 @@ func (s *store) Write(ctx context.Context, swaps []driver.Swap) ([]driver.Result
 	if len(swaps) == 1 && swaps[0].Plain() && swaps[0].Expect != "" && s.keepsPlans() {
 		return s.updateOrShow(ctx, &swaps[0])
 	}
-	shortcut := s.bulkSteps(swaps)
 	if fitsChain(swaps) {
-		shortcut = s.remove(s.chain(swaps), swaps)
+		return s.writeChain(ctx, swaps)
 	}
-	return s.write(ctx, swaps, shortcut)
+	return s.write(ctx, swaps, s.bulkSteps(swaps))
 }
 
 // updateOrShow returns the row with a refusal, unless another writer changed that after the statement's
@@ -247,13 +243,12 @@ func (t *table) remove(steps []step, swaps []driver.Swap) []step {
 	return append(steps, step{statement: t.sql.remove, args: keys})
 }
 
-// WriteEach first tries its inserts as insertAllSQL, which saves the server a third of its time. That fails
-// if a key is taken, and the server logs the error. So after one has been, it is not tried for takenKeyPause.
+// WriteEach first tries its inserts as insertAllSQL, unless a key has been taken lately.
 func (s *store) WriteEach(ctx context.Context, swaps []driver.Swap) ([]driver.Result, error) {
 	var results []driver.Result
 	err := s.send(ctx, func() []step {
 		insert := s.sql.insertEach
-		if last := s.lastTakenKey.Load(); results == nil && (last == nil || last.Elapsed() > takenKeyPause) {
+		if results == nil && !s.takenInBatch.lately() {
 			insert = s.sql.insertAll
 		}
 		results = driver.Results(len(swaps), driver.Applied)
@@ -261,7 +256,7 @@ func (s *store) WriteEach(ctx context.Context, swaps []driver.Swap) ([]driver.Re
 	})
 	for i := range results {
 		if swaps[i].Expect == "" && results[i].Outcome != driver.Applied {
-			s.lastTakenKey.Store(new(stopwatch.Start()))
+			s.takenInBatch.note()
 			break
 		}
 	}
