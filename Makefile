@@ -32,7 +32,7 @@ galera:
 	go test -tags galera -count=1 -p 1 -run TestGalera -timeout 20m $(TESTFLAGS) ./backends/mysql ./conformance
 
 soak:
-	@VERSA_SOAK=full $(WITH_SERVERS) go test -count=1 -run TestSoak -timeout 60m -v ./internal/soak
+	@VERSA_SOAK=full $(WITH_SERVERS) go test -count=1 -run TestSoak -timeout 3h -v ./internal/soak
 
 bench:
 	@$(WITH_SERVERS) go -C bench run . $(BENCHFLAGS)

@@ -131,6 +131,18 @@ func (r *repository) storedKey(key Key) driver.Key {
 	return driver.Key{Namespace: r.namespace, Partition: key.Partition, ID: key.ID}
 }
 
+// storedKeys validates keys too. Its error names the position of the first bad one.
+func (r *repository) storedKeys(keys []Key) ([]driver.Key, error) {
+	stored := make([]driver.Key, len(keys))
+	for i, key := range keys {
+		stored[i] = r.storedKey(key)
+		if err := row.ValidateKey(stored[i]); err != nil {
+			return nil, errs.At(err, i, stored[i])
+		}
+	}
+	return stored, nil
+}
+
 func keyOf(key driver.Key) Key { return Key{key.Partition, key.ID} }
 
 // recordOf returns a live row, or one from [row.Visible], as the user sees it.

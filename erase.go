@@ -5,7 +5,6 @@ import (
 	"context"
 	"iter"
 
-	"github.com/versa-store/versa/driver"
 	"github.com/versa-store/versa/internal/erasure"
 	"github.com/versa-store/versa/internal/errs"
 	"github.com/versa-store/versa/internal/request"
@@ -21,12 +20,9 @@ import (
 func Erase(ctx context.Context, r Repository, keys ...Key) error {
 	view := r.view()
 	return view.erase(ctx, OpErase, "erasing", func(e *erasure.Eraser) error {
-		stored := make([]driver.Key, len(keys))
-		for i, key := range keys {
-			stored[i] = view.storedKey(key)
-			if err := row.ValidateKey(stored[i]); err != nil {
-				return errs.At(err, i, stored[i])
-			}
+		stored, err := view.storedKeys(keys)
+		if err != nil {
+			return err
 		}
 		return e.Erase(stored)
 	})

@@ -42,12 +42,9 @@ func (r *repository) getMany(c *request.Call, keys []Key, mode request.Mode) ([]
 	if len(keys) == 0 {
 		return nil, nil
 	}
-	stored := make([]driver.Key, len(keys))
-	for i, key := range keys {
-		stored[i] = r.storedKey(key)
-		if err := row.ValidateKey(stored[i]); err != nil {
-			return nil, errs.At(err, i, stored[i])
-		}
+	stored, err := r.storedKeys(keys)
+	if err != nil {
+		return nil, err
 	}
 	rows, err := batch.ReadOnce(stored, func(distinct []driver.Key) ([]driver.Row, error) { return r.read(c, distinct, mode) })
 	if err != nil {

@@ -77,7 +77,8 @@ func TestANewRecordOverwritesAStaleEntry(t *testing.T) {
 			entry := swap("x", "", c.version)
 			entry.Row.Key.Kind, entry.Unconditional = driver.Entry, true
 			p.ResetCounts()
-			s.want(must(r.store.Write(s.Context(), []driver.Swap{swap(c.id, "", c.version), entry}))[0].Outcome, c.outcome, "the outcome")
+			results := must(r.store.Write(s.Context(), []driver.Swap{swap(c.id, "", c.version), entry}))
+			s.want(int(results[0].Outcome), int(c.outcome), "the outcome")
 			s.want(p.Counts().Writes, c.writes, "statements")
 		}
 		s.want(s.number("SELECT COUNT(*) FROM "+s.table+" WHERE version = '2'"), 2, "rows of the second commit")

@@ -7,6 +7,7 @@ import (
 	"github.com/versa-store/versa/driver"
 	"github.com/versa-store/versa/internal/commit"
 	"github.com/versa-store/versa/internal/message"
+	"github.com/versa-store/versa/internal/request"
 )
 
 // An Aside is a message that has been set aside.
@@ -21,15 +22,12 @@ func (b *Backlog) EachAside(yield func(Aside) bool) error {
 		page, err := b.hold(rows, func(Aside) bool { return true })
 		for _, a := range page {
 			if !yield(a) {
-				return errEnough
+				return request.ErrEnough
 			}
 		}
 		return err
 	})
-	if errors.Is(err, errEnough) {
-		return nil
-	}
-	return err
+	return request.UnlessEnough(err)
 }
 
 func (b *Backlog) hold(rows []driver.Row, wanted func(Aside) bool) (page []Aside, _ error) {

@@ -32,9 +32,6 @@ func (b *Backlog) writer(call *request.Call) *commit.Writer {
 	return &commit.Writer{Table: b.Table, Call: call}
 }
 
-// errEnough ends a scan early, and is no failure.
-var errEnough = errors.New("enough")
-
 // pages visits the live rows of one class in one shard, in order.
 func (b *Backlog) pages(shard int, class message.Class, visit func([]driver.Row) error) error {
 	return b.scan(b.Queue.Range(shard, class), visit)

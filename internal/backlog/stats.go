@@ -1,11 +1,11 @@
 package backlog
 
 import (
-	"errors"
 	"time"
 
 	"github.com/versa-store/versa/driver"
 	"github.com/versa-store/versa/internal/message"
+	"github.com/versa-store/versa/internal/request"
 )
 
 // Stats describe a queue. Package queue exports and documents them.
@@ -26,11 +26,11 @@ func (b *Backlog) Stats(limit int) (s Stats, _ error) {
 				}
 				if seen += len(rows); limit > 0 && seen > limit {
 					s.Partial = true
-					return errEnough
+					return request.ErrEnough
 				}
 				return nil
 			})
-			if err != nil && !errors.Is(err, errEnough) {
+			if request.UnlessEnough(err) != nil {
 				return Stats{}, err
 			}
 		}

@@ -53,11 +53,7 @@ func (w *Writer) PutAll(ops []Op, expectNew bool) (wereNew bool, err error) {
 			return true, err
 		}
 	}
-	keys := make([]driver.Key, len(ops))
-	for i := range ops {
-		keys[i] = ops[i].Key
-	}
-	rows, _, err := w.read(keys)
+	rows, _, err := w.read(keysOf(ops))
 	if err != nil {
 		return false, err
 	}

@@ -103,6 +103,9 @@ func (t *Table) Remember(rows []driver.Row) {
 
 // rememberWritten takes swaps that were applied. Only one that sets the trail holds its whole row.
 func (t *Table) rememberWritten(swaps []driver.Swap) {
+	if t.Recent == nil {
+		return
+	}
 	now := driver.MicrosOf(t.Now())
 	for i := range swaps {
 		switch s := &swaps[i]; {

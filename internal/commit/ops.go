@@ -34,6 +34,14 @@ type Op struct {
 	ExpiresAt driver.Micros // of the record at Version
 }
 
+func keysOf(ops []Op) []driver.Key {
+	keys := make([]driver.Key, len(ops))
+	for i := range ops {
+		keys[i] = ops[i].Key
+	}
+	return keys
+}
+
 // Commit applies ops, whose keys are distinct, all or none. It returns the version of each key
 // afterwards, which is empty for an absent record or a message. A conflict says which Op met it.
 func (w *Writer) Commit(ops []Op) ([]string, error) {
@@ -76,11 +84,7 @@ func (w *Writer) commitOps(ops []Op, added []message.New) (versions []string, er
 func (w *Writer) tryOps(ops []Op, added []message.New) (_ []string, err error) {
 	var rows []driver.Row
 	if w.lost || slices.ContainsFunc(ops, func(op Op) bool { return op.Condition == Any }) {
-		keys := make([]driver.Key, len(ops))
-		for i := range ops {
-			keys[i] = ops[i].Key
-		}
-		if rows, _, err = w.read(keys); err != nil {
+		if rows, _, err = w.read(keysOf(ops)); err != nil {
 			return nil, err
 		}
 	}

@@ -108,9 +108,6 @@ func withdraw(b *backlog.Backlog, namespace string) error {
 	})
 }
 
-// errEnough ends a scan early, and is no failure.
-var errEnough = errors.New("enough")
-
 // Namespaces yields each named one that holds a live record, once.
 func Namespaces(table *commit.Table, call *request.Call, yield func(string) bool) error {
 	seen := map[string]bool{"": true}
@@ -119,14 +116,11 @@ func Namespaces(table *commit.Table, call *request.Call, yield func(string) bool
 		for i := range rows {
 			if name := rows[i].Key.Namespace; rows[i].Live(r.LiveAt) && !seen[name] {
 				if seen[name] = true; !yield(name) {
-					return errEnough
+					return request.ErrEnough
 				}
 			}
 		}
 		return nil
 	})
-	if errors.Is(err, errEnough) {
-		return nil
-	}
-	return err
+	return request.UnlessEnough(err)
 }

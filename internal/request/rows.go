@@ -8,6 +8,7 @@ import (
 	"github.com/versa-store/versa/driver"
 	"github.com/versa-store/versa/internal/batch"
 	"github.com/versa-store/versa/internal/errs"
+	"github.com/versa-store/versa/internal/row"
 )
 
 // Read returns the rows of any number of distinct keys, in their order. No store is asked for none.
@@ -31,7 +32,7 @@ func (c *Call) Read(keys []driver.Key, mode Mode) ([]driver.Row, error) {
 // ReadFinal is [Call.Read] for rows that no failover can take back. It waits for the standby only if it must.
 func (c *Call) ReadFinal(keys []driver.Key) ([]driver.Row, error) {
 	rows, err := c.Read(keys, 0)
-	if slices.ContainsFunc(rows, func(r driver.Row) bool { return r.Provisional }) {
+	if row.AnyProvisional(rows) {
 		return c.Read(keys, Durable)
 	}
 	return rows, err

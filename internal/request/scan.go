@@ -46,6 +46,17 @@ func (c *Call) Scan(r *driver.Range) (rows []driver.Row, next string, err error)
 	return rows, next, nil
 }
 
+// ErrEnough is how a visitor ends [Call.Pages] early. It is passed on, so that it also ends a series of scans.
+var ErrEnough = errors.New("enough")
+
+// UnlessEnough returns the result of scans, for which [ErrEnough] is no failure.
+func UnlessEnough(err error) error {
+	if errors.Is(err, ErrEnough) {
+		return nil
+	}
+	return err
+}
+
 // Pages visits the rows of r that have a value, a step of the scan at a time. Each step starts its retries anew.
 func (c *Call) Pages(r driver.Range, visit func([]driver.Row) error) error {
 	for limit := r.Limit; ; r.Limit = limit {

@@ -28,8 +28,10 @@ func (t table) read(ctx context.Context, others []driver.Row, durable bool) (row
 		keys[i] = t.place(others[i].Key)
 	}
 	err = t.Do(ctx, "read rows", func(c *request.Call) error {
-		if rows, err = c.Read(keys, 0); err == nil && durable && row.AnyProvisional(rows) {
-			rows, err = c.Read(keys, request.Durable)
+		if durable {
+			rows, err = c.ReadFinal(keys)
+		} else {
+			rows, err = c.Read(keys, 0)
 		}
 		return err
 	})
