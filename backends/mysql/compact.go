@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/sqlpolicy"
 	"github.com/versa-store/versa/internal/sqlstore"
 )
 
@@ -99,20 +100,14 @@ func compactRows(swaps []driver.Swap) (rows []driver.Row) {
 	return rows
 }
 
-// inLockOrder puts the swaps that expect a row first, as a transaction's locking read does.
+// inLockOrder returns the order for both forms of the statement. It agrees with a transaction's locking read.
 func inLockOrder(swaps []driver.Swap) []*driver.Swap {
-	var expecting, others []*driver.Swap
+	ordered := make([]*driver.Swap, len(swaps))
 	for i := range swaps {
-		if s := &swaps[i]; s.Expect != "" {
-			expecting = append(expecting, s)
-		} else {
-			others = append(others, s)
-		}
+		ordered[i] = &swaps[i]
 	}
-	byKey := func(a, b *driver.Swap) int { return a.Row.Key.Compare(b.Row.Key) }
-	slices.SortFunc(expecting, byKey)
-	slices.SortFunc(others, byKey)
-	return append(expecting, others...)
+	slices.SortFunc(ordered, sqlpolicy.LockOrder)
+	return ordered
 }
 
 // appendOverwrite appends the probe for a swap's key and condition, and then the row that overwrites that key.
@@ -125,11 +120,11 @@ func appendOverwrite(rows []driver.Row, at *driver.Swap, row driver.Row, action 
 // writeCompact applies swaps, of which compactRows has made rows.
 func (s *store) writeCompact(ctx context.Context, q sqlstore.Querier, swaps []driver.Swap, rows []driver.Row) error {
 	// Where nothing is expected, as of a new record, the unconditional rows are hardly ever there either. A plain INSERT then saves an eighth.
-	if allInserts(swaps) {
-		err := s.execRows(ctx, q, s.inserts, rowsOf(inLockOrder(swaps)))
-		if !is(err, codeDuplicate) || !slices.ContainsFunc(swaps, func(s driver.Swap) bool { return s.Unconditional }) {
+	if allInserts(swaps) && !s.takenKeys.Lately() {
+		if err := s.execRows(ctx, q, s.inserts, rowsOf(inLockOrder(swaps))); !is(err, codeDuplicate) {
 			return err
 		}
+		s.takenKeys.Note()
 	}
 	switch err := s.execRows(ctx, q, s.compact, rows); {
 	case is(err, codeOverflow):

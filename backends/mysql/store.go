@@ -44,6 +44,7 @@ type store struct {
 	logger     *slog.Logger
 	unprepared atomic.Bool // arguments are written into the statements' text
 	semiSync   atomic.Pointer[semiSyncAnswer]
+	takenKeys  sqlpolicy.TakenKeys
 	// lastBatchMissed means that a swap of the last batch was not applied, so the next compares before it writes.
 	lastBatchMissed atomic.Bool
 }

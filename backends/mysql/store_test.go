@@ -73,7 +73,7 @@ func TestANewRecordOverwritesAStaleEntry(t *testing.T) {
 			id, version string
 			outcome     driver.Outcome
 			writes      int
-		}{{"a", "1", driver.Applied, 1}, {"b", "2", driver.Applied, 2}, {"a", "3", driver.Refused, 2}} {
+		}{{"a", "1", driver.Applied, 1}, {"b", "2", driver.Applied, 2}, {"a", "3", driver.Refused, 1}} {
 			entry := swap("x", "", c.version)
 			entry.Row.Key.Kind, entry.Unconditional = driver.Entry, true
 			p.ResetCounts()
@@ -84,6 +84,19 @@ func TestANewRecordOverwritesAStaleEntry(t *testing.T) {
 		s.want(s.number("SELECT COUNT(*) FROM "+s.table+" WHERE version = '2'"), 2, "rows of the second commit")
 		s.want(s.number("SELECT COUNT(*) FROM "+s.table), 3, "rows")
 	})
+}
+
+// An entry's partition starts with a tilde, which sorts before this record's.
+func TestAPlainInsertLocksARecordBeforeItsEntries(t *testing.T) {
+	record, entry := swap("a", "", "1"), swap("x", "", "1")
+	record.Row.Key.Partition = "東京"
+	entry.Row.Key.Partition, entry.Row.Key.Kind, entry.Unconditional = "~index", driver.Entry, true
+	swaps := []driver.Swap{entry, record}
+	for form, rows := range map[string][]driver.Row{"plain": rowsOf(inLockOrder(swaps)), "compact": compactRows(swaps)} {
+		if rows[0].Key != record.Row.Key {
+			t.Errorf("the %s statement locks %v first", form, rows[0].Key)
+		}
+	}
 }
 
 func TestABatchComparesFirstOnlyAfterOneThatMissed(t *testing.T) {

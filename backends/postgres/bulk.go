@@ -2,11 +2,8 @@ package postgres
 
 import (
 	"slices"
-	"sync/atomic"
-	"time"
 
 	"github.com/versa-store/versa/driver"
-	"github.com/versa-store/versa/internal/stopwatch"
 )
 
 // Most commits of a queue only insert rows under new keys, or only remove rows that their
@@ -42,17 +39,4 @@ func (t *table) bulkSteps(swaps []driver.Swap) []step {
 		})}}
 	}
 	return nil
-}
-
-// takenKeys notes when an insert last met a key that was taken. insertAllSQL saves the server up to a third
-// of its time, but then it fails, and the server logs the error. So it is not tried for a minute afterwards.
-type takenKeys struct {
-	last atomic.Pointer[stopwatch.Stopwatch]
-}
-
-func (k *takenKeys) note() { k.last.Store(new(stopwatch.Start())) }
-
-func (k *takenKeys) lately() bool {
-	last := k.last.Load()
-	return last != nil && last.Elapsed() <= time.Minute
 }

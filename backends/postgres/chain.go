@@ -1,11 +1,11 @@
 package postgres
 
 import (
-	"cmp"
 	"context"
 	"slices"
 
 	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/internal/sqlpolicy"
 )
 
 // A commit of one record and a few entries is sent as a chain: a small statement for each
@@ -49,14 +49,14 @@ func (s *store) writeChain(ctx context.Context, swaps []driver.Swap) ([]driver.R
 		return s.write(ctx, swaps, s.remove(s.chain(swaps), swaps))
 	}
 	var shortcut []step
-	if s.takenInChain.lately() {
+	if s.takenInChain.Lately() {
 		shortcut = s.chain(swaps)
 	} else {
 		shortcut = []step{{statement: s.sql.insertAll, args: swapArrays(swaps, chainOrder(swaps))}}
 	}
 	results, err := s.write(ctx, swaps, shortcut)
 	if err == nil && results[0].Outcome == driver.Refused {
-		s.takenInChain.note()
+		s.takenInChain.Note()
 	}
 	return results, err
 }
@@ -85,17 +85,7 @@ func (t *table) chain(swaps []driver.Swap) []step {
 
 // chainOrder returns the order in which commitUpsertSQL locks rows, so that the two cannot deadlock.
 func chainOrder(swaps []driver.Swap) []int {
-	order := keyOrder(swaps)
-	slices.SortStableFunc(order, func(i, j int) int { return cmp.Compare(lockPhase(&swaps[i]), lockPhase(&swaps[j])) })
+	order := positions(len(swaps))
+	slices.SortFunc(order, func(i, j int) int { return sqlpolicy.LockOrder(&swaps[i], &swaps[j]) })
 	return order
-}
-
-func lockPhase(s *driver.Swap) int {
-	switch {
-	case s.Expect != "":
-		return 0
-	case !s.Unconditional:
-		return 1
-	}
-	return 2
 }

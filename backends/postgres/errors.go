@@ -19,6 +19,7 @@ const (
 	notSupported         = "0A000"
 	nullNotAllowed       = "22004"
 	divisionByZero       = "22012"
+	invalidText          = "22P02"
 	uniqueViolation      = "23505"
 	readOnlyTransaction  = "25006"
 	unknownStatement     = "26000"

@@ -30,6 +30,12 @@ CREATE POLICY ` + policyName + ` ON {table}
 	// before a LATERAL subquery of that row. Nothing that changes the scope may come between those two.
 	// A plan that wrote a row any later would find it hidden or be denied, and the core would send that write alone.
 	enterRow = ", set_config((SELECT " + scopeName + "), '" + namespacePrefix + "' || namespace, true) AS scope"
+
+	// noTriggerSQL fails, and so undoes a batch of many namespaces, if the table has a user's trigger. The server runs
+	// AFTER triggers when the statement or the transaction ends, and so in the scope of the last row rather than their own.
+	// It must follow the writes, whose lock on the table keeps a trigger from being created meanwhile.
+	noTriggerSQL = `SELECT ('Versa will not batch several namespaces, because of the trigger ' || tgname)::int
+		FROM pg_trigger WHERE tgrelid = '{table}'::regclass AND NOT tgisinternal`
 )
 
 // enter appends the step, if one is needed, that lets later ones see a namespace.

@@ -2,6 +2,7 @@ package postgres_test
 
 import (
 	"context"
+	"fmt"
 	"os/exec"
 	"slices"
 	"strings"
@@ -97,6 +98,40 @@ func TestABatchServesEachNamespaceInItsOwnScope(t *testing.T) {
 	rows, err := store.Read(t.Context(), keys)
 	r.ok(err)
 	want(r, "versions", rows[0].Version+" "+rows[1].Version+" "+rows[2].Version+" "+rows[3].Version, "b3 1 c2 a3")
+}
+
+func TestATriggerRunsInTheScopeOfItsRow(t *testing.T) {
+	for name, trigger := range map[string]string{
+		"after the statement": "TRIGGER audit AFTER INSERT OR UPDATE ON records",
+		"at the commit":       "CONSTRAINT TRIGGER audit AFTER INSERT OR UPDATE ON records INITIALLY DEFERRED",
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			repo := r.open("rls=true")
+			merger := versa.Driver(repo).(driver.Merger)
+			batch := func(id string, namespaces ...string) string {
+				swaps := make([]driver.Swap, len(namespaces))
+				for i, namespace := range namespaces {
+					swaps[i] = swapOf(fmt.Sprint(id, i), "", "1")
+					swaps[i].Row.Key.Namespace = namespace
+				}
+				results, err := merger.WriteEach(t.Context(), swaps)
+				r.ok(err)
+				return outcomes(results)
+			}
+			want(r, "two namespaces, without a trigger", batch("w", "a", "b"), "AA")
+			r.exec(`CREATE TABLE audit (namespace text, scope text DEFAULT current_setting('versa.scope')); GRANT ALL ON audit TO PUBLIC;
+				CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO audit VALUES (NEW.namespace); RETURN NULL; END $$;
+				CREATE ` + trigger + ` FOR EACH ROW WHEN (NEW.namespace <> '') EXECUTE FUNCTION audit()`)
+			want(r, "two namespaces, with one", batch("x", "a", "b"), "BB")
+			want(r, "one namespace, with one", batch("y", "a", "a"), "AA")
+			r.together(64, func(i int) error {
+				return errOf(repo.Namespace(fmt.Sprint("t", i%4)).Put(t.Context(), versa.Key{Partition: "p", ID: fmt.Sprint(i)}, []byte("1")))
+			})
+			want(r, "runs of the trigger", r.count("SELECT count(*) FROM audit"), 66)
+			want(r, "runs in another's scope", r.count("SELECT count(*) FROM audit WHERE scope <> 'namespace:' || namespace"), 0)
+		})
+	}
 }
 
 func TestSecurityIsNeverQuietlyOffOrOn(t *testing.T) {

@@ -88,6 +88,7 @@ func initSQL(rls bool) string {
 // statements are those of one table.
 type statements struct {
 	init, enter                        *statement // enter is nil without row-level security
+	noTrigger                          *statement
 	readOne, readMany, awaitStandby    *statement
 	readEntry, readEntries             *statement
 	entriesUp, entriesDown             *statement
@@ -134,6 +135,7 @@ func newStatements(quotedName string, rls bool) *statements {
 		removeAll:         writing(indexed("write", on(removeAllSQL))),
 		insertEach:        writing(indexed("write", on(insertEachSQL))),
 		updateEach:        writing(indexed("write", on(updateEachSQL))),
+		noTrigger:         writing(indexed("check", on(noTriggerSQL))), // marked as the writes that it follows are
 		awaitStandby:      writing(indexed("await", on(awaitStandbySQL))),
 		sweep:             indexed("sweep", on(sweepSQL)),
 		scanUp:            indexed("scan", on(scanSQL(withinPartition, isLive, "id", "ASC"))),

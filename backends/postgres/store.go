@@ -33,12 +33,13 @@ type store struct {
 	bySchema     sync.Map // the cache of [store.statementsIn]
 
 	behindPooler atomic.Bool // as the last connection to be initialized was
-	takenInBatch takenKeys
-	takenInChain takenKeys
+	takenInBatch sqlpolicy.TakenKeys
+	takenInChain sqlpolicy.TakenKeys
 
 	// Each of these costs speed, so it is turned on only once an error has shown the need.
 	unnamed      atomic.Bool // prepared statements get lost
 	setIsolation atomic.Bool // the default isolation is stricter than READ COMMITTED
+	hasTrigger   atomic.Bool // see [noTriggerSQL]
 }
 
 var _ interface {
