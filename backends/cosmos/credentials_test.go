@@ -43,6 +43,9 @@ func (s *fakeIdentityService) credential() (azcore.TokenCredential, error) {
 func TestManagedIdentityFailures(t *testing.T) {
 	t.Setenv(keyVariable, "")
 	f, caFile := newTLSFake(t)
+	// A client whose first request for the regions has failed repeats it in the background, and stores
+	// the answer without a lock. So it is never given one, or the race detector would report the SDK.
+	f.change(func() { f.account = answer(http.StatusBadRequest, `{}`) })
 	for status, class := range map[int32]retry.Class{
 		404: retry.NotApplied, 408: retry.NotApplied, 410: retry.NotApplied, 429: retry.NotApplied, 500: retry.NotApplied,
 		400: retry.Permanent, 403: retry.Permanent,
