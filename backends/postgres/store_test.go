@@ -3,6 +3,7 @@ package postgres_test
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -11,7 +12,9 @@ import (
 	"github.com/jackc/pgx/v5"
 
 	"github.com/versa-store/versa"
+	"github.com/versa-store/versa/conformance/proxy"
 	"github.com/versa-store/versa/driver"
+	"github.com/versa-store/versa/retry"
 )
 
 // load inserts rows 1 to n of the partition "big", with IDs of six digits and a value made by SQL from i.
@@ -157,6 +160,25 @@ func TestANewRecordAndItsEntriesAreOneInsertUntilAKeyIsTaken(t *testing.T) {
 	want(r, "a taken key, in the same way", create("a", "y", "3"), "RRR2")
 	want(r, "a taken key again, by a chain", create("a", "y", "3"), "RRR3")
 	want(r, "rows of the refused commits", r.count("SELECT count(*) FROM records WHERE version = '3'"), 0)
+}
+
+func TestAChainThatFailsAsItsConnectionEndsMayBeRetried(t *testing.T) {
+	r := newRig(t)
+	repo, p := r.proxied("")
+	store := versa.Driver(repo)
+	r.ok(errOf(store.Write(t.Context(), []driver.Swap{swapOf("a", "", "1")})))
+	swaps := []driver.Swap{swapOf("a", "1", "2"), swapOf("x", "stale", "2")}
+	swaps[1].Row.Key.Kind = driver.Entry
+
+	shutdown := slices.IndexFunc(p.Errors(), func(e proxy.ServerError) bool { return e.Name == "administrator's shutdown" })
+	p.SetRule(proxy.Once(proxy.Write, proxy.Fault{Action: proxy.FailAfter, Error: p.Errors()[shutdown]}))
+	_, err := store.Write(t.Context(), swaps)
+	r.fails(err, nil, "22012")
+	want(r, "the class", retry.ClassOf(err), retry.NotApplied)
+
+	results, err := store.Write(t.Context(), swaps)
+	r.ok(err)
+	want(r, "the retry", outcomes(results), "RR")
 }
 
 func TestBatchesThatMeetTakenKeysRaiseOneError(t *testing.T) {
