@@ -88,18 +88,15 @@ func (s *store) writeInOne(ctx context.Context, q sqlstore.Querier, swaps []driv
 	if len(swaps) == 1 && swaps[0].Plain() {
 		return s.table.Swap(ctx, q, &swaps[0])
 	}
-	rows := make([]*driver.Row, len(swaps))
-	var unconditional []driver.Key
-	for i := range swaps {
-		if rows[i] = &swaps[i].Row; swaps[i].Unconditional {
-			unconditional = append(unconditional, rows[i].Key)
+	c, suffix := changesOf(swaps), ""
+	if c.upserts != nil {
+		keys := make([]driver.Key, len(c.upserts))
+		for i, row := range c.upserts {
+			keys[i] = row.Key
 		}
+		suffix = overwriteIf(newKeySet(keys).predicate()) + overwriteTrail
 	}
-	suffix := ""
-	if unconditional != nil {
-		suffix = overwriteIf(newKeySet(unconditional).predicate()) + overwriteTrail
-	}
-	err := sqlstore.Exec(ctx, q, insertStatement(s.table, suffix, rows))
+	err := sqlstore.Exec(ctx, q, insertStatement(s.table, suffix, c.inserts, c.upserts))
 	if is(err, codeOverflow) {
 		return sqlstore.ErrRefused // a key is taken that must not be
 	}

@@ -75,6 +75,11 @@ func isFailedCondition(err error) bool {
 	return code == uniqueViolation || code == divisionByZero
 }
 
+// isTriggerFound reports the error of [noTriggerSQL]. The server quotes its text in any language.
+func isTriggerFound(err error) bool {
+	return codeOf(err) == invalidText && strings.Contains(err.Error(), triggerFound)
+}
+
 // isStatementLost reports a prepared statement that a pooler has lost, or that a change to its table has outdated.
 func isStatementLost(err error) bool {
 	e, ok := errors.AsType[*pgconn.PgError](err)

@@ -121,6 +121,8 @@ func TestATriggerRunsInTheScopeOfItsRow(t *testing.T) {
 			}
 			want(r, "two namespaces, without a trigger", batch("w", "a", "b"), "AA")
 			r.exec(`CREATE TABLE audit (namespace text, scope text DEFAULT current_setting('versa.scope')); GRANT ALL ON audit TO PUBLIC;
+				ALTER TABLE audit ENABLE ROW LEVEL SECURITY;
+				CREATE POLICY own ON audit USING (current_setting('versa.scope') = 'namespace:' || namespace);
 				CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO audit VALUES (NEW.namespace); RETURN NULL; END $$;
 				CREATE ` + trigger + ` FOR EACH ROW WHEN (NEW.namespace <> '') EXECUTE FUNCTION audit()`)
 			want(r, "two namespaces, with one", batch("x", "a", "b"), "BB")
@@ -132,6 +134,26 @@ func TestATriggerRunsInTheScopeOfItsRow(t *testing.T) {
 			want(r, "runs in another's scope", r.count("SELECT count(*) FROM audit WHERE scope <> 'namespace:' || namespace"), 0)
 		})
 	}
+}
+
+func TestABatchSeesATriggerThatIsCreatedWhileItWaits(t *testing.T) {
+	r := newRig(t)
+	merger := versa.Driver(r.open("rls=true")).(driver.Merger)
+	swaps := []driver.Swap{swapOf("k", "", "1"), swapOf("k", "", "1")}
+	swaps[1].Row.Key.Namespace = "b"
+	r.ok(errOf(merger.WriteEach(t.Context(), swaps)))
+	swaps[0].Expect, swaps[1].Expect = "1", "1"
+
+	migration := r.hold(`CREATE FUNCTION nothing() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RETURN NULL; END $$;
+		CREATE TRIGGER nothing AFTER UPDATE ON records FOR EACH ROW EXECUTE FUNCTION nothing()`)
+	answer := make(chan string)
+	go func() {
+		results, err := merger.WriteEach(t.Context(), swaps)
+		answer <- fmt.Sprint(outcomes(results), err)
+	}()
+	r.awaitLockWait()
+	r.ok(migration.Commit(t.Context()))
+	want(r, "the batch", <-answer, "BB<nil>")
 }
 
 func TestSecurityIsNeverQuietlyOffOrOn(t *testing.T) {

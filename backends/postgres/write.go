@@ -249,7 +249,7 @@ func (s *store) WriteEach(ctx context.Context, swaps []driver.Swap) ([]driver.Re
 	}
 	if !s.hasTrigger.Load() {
 		results, err := s.writeEach(ctx, swaps, step{statement: s.sql.noTrigger})
-		if codeOf(err) != invalidText {
+		if !isTriggerFound(err) {
 			return results, err
 		}
 		s.hasTrigger.Store(true)
@@ -258,7 +258,8 @@ func (s *store) WriteEach(ctx context.Context, swaps []driver.Swap) ([]driver.Re
 }
 
 // writeEach first tries its inserts as insertAllSQL, which saves the server a third of its time, unless a key has been taken lately.
-func (s *store) writeEach(ctx context.Context, swaps []driver.Swap, last ...step) ([]driver.Result, error) {
+// The checks are sent both before and after the writes.
+func (s *store) writeEach(ctx context.Context, swaps []driver.Swap, checks ...step) ([]driver.Result, error) {
 	var results []driver.Result
 	err := s.send(ctx, func() []step {
 		insert := s.sql.insertEach
@@ -266,7 +267,7 @@ func (s *store) writeEach(ctx context.Context, swaps []driver.Swap, last ...step
 			insert = s.sql.insertAll
 		}
 		results = driver.Results(len(swaps), driver.Applied)
-		return append(s.writeEachSteps(insert, swaps, results), last...)
+		return slices.Concat(checks, s.writeEachSteps(insert, swaps, results), checks)
 	})
 	for i := range results {
 		if swaps[i].Expect == "" && results[i].Outcome != driver.Applied {
