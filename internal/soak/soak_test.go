@@ -41,6 +41,9 @@ const (
 	clients      = 8
 	clientCalls  = 12
 	memorySlack  = 8 << 20
+	// On Cosmos DB a repository caches ETags and rows, up to a fixed number that the slow stand-in never reaches.
+	// Those caches take about this much for each call, since every history has new keys.
+	cosmosCacheBytes = 1 << 10
 )
 
 // A load says how much to run. It ends at whichever limit comes first.
@@ -85,7 +88,7 @@ func soakServer(t *testing.T, kind testenv.Kind, l load, opts ...versa.Option) {
 	s := start(t, serverURL, l, opts)
 	defer s.stop()
 	s.run()
-	s.report(testenv.Name(kind))
+	s.report(kind)
 	s.wire.SetRule(nil)
 	if err := s.messages.Check(t.Context(), s.repos[0]); err != nil {
 		t.Error(err)
@@ -212,7 +215,7 @@ func (s *soak) progress() float64 {
 	return max(float64(s.counts.Calls)/float64(s.calls), float64(time.Since(s.began))/float64(s.time))
 }
 
-func (s *soak) report(server string) {
+func (s *soak) report(kind testenv.Kind) {
 	var settled int64
 	for _, repo := range s.repos {
 		settled += versa.StatsOf(repo).Settled
@@ -220,14 +223,18 @@ func (s *soak) report(server string) {
 	c, faults := s.counts, s.wire.Counts().Faults
 	early, late := s.heap[len(s.heap)/5], s.heap[len(s.heap)-1]
 	s.t.Logf("%s (%s): %d calls in %.0f s, %d of them writes; %d messages; %d duplicates; %d faults; %d settled; %d unknown; %d failed cleanly; live heap %.1f MB, then %.1f MB",
-		server, s.wire, c.Calls, time.Since(s.began).Seconds(), c.Writes, s.messages.Messages(), c.Duplicates, faults, settled, c.Unknown, c.Failed, float64(early)/1e6, float64(late)/1e6)
+		testenv.Name(kind), s.wire, c.Calls, time.Since(s.began).Seconds(), c.Writes, s.messages.Messages(), c.Duplicates, faults, settled, c.Unknown, c.Failed, float64(early)/1e6, float64(late)/1e6)
 	if faults == 0 || c.Unknown+c.Failed > c.Calls/20 {
 		s.t.Error("the histories show little, with no faults or with so many calls failing")
 	}
 	if c.Duplicates == 0 && c.Calls > 1000 { // fewer may have none by chance
 		s.t.Error("no two writes competed for a unique value")
 	}
-	if late > early+memorySlack {
+	allowed := early + memorySlack
+	if kind == testenv.Cosmos {
+		allowed += cosmosCacheBytes * uint64(c.Calls)
+	}
+	if late > allowed {
 		s.t.Errorf("memory grew: %v", s.heap)
 	}
 }
