@@ -62,14 +62,13 @@ func classOf(err error) retry.Class {
 		return retry.NotApplied
 	case !ok, isFatal(e), hasPrefix(e.Code, "08", "57P", completionUnknown):
 		return retry.PerhapsApplied
-	case hasPrefix(e.Code, "40", "53", "55", "57", "58", readOnlyTransaction), isFailedCondition(err), isStatementLost(err):
+	case hasPrefix(e.Code, "40", "53", "55", "57", "58", readOnlyTransaction, uniqueViolation), isStatementLost(err):
 		return retry.NotApplied
 	}
 	return retry.Permanent
 }
 
-// isFailedCondition reports an error by which a commit undoes itself. It reaches
-// the core if the connection is lost before the commit can be sent in another form.
+// isFailedCondition reports an error by which a commit undoes itself.
 func isFailedCondition(err error) bool {
 	code := codeOf(err)
 	return code == uniqueViolation || code == divisionByZero

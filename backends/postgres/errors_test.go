@@ -19,9 +19,9 @@ func serverError(severity, code, message string) error {
 
 func TestClassOfAStatementsFailure(t *testing.T) {
 	for class, codes := range map[retry.Class][]string{
-		retry.NotApplied:     {"40001", "40P01", "55P03", "53100", "53200", "57014", "25006", "26000", "42P05", "23505", "22012"},
+		retry.NotApplied:     {"40001", "40P01", "55P03", "53100", "53200", "57014", "25006", "26000", "42P05", "23505"},
 		retry.PerhapsApplied: {"40003", "08006", "08007", "08P01", "57P01", "57P02"},
-		retry.Permanent:      {"22021", "23514", "21000", "54000", "42601", "42501", "42P01", "42703", "P0001"},
+		retry.Permanent:      {"22012", "22021", "23514", "21000", "54000", "42601", "42501", "42P01", "42703", "P0001"},
 	} {
 		for _, code := range codes {
 			if got := retry.ClassOf(new(store).classify(serverError("ERROR", code, ""))); got != class {

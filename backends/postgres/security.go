@@ -34,7 +34,7 @@ CREATE POLICY ` + policyName + ` ON {table}
 	// noTriggerSQL fails, and so undoes a batch of many namespaces, if the table has a user's trigger. The server runs
 	// AFTER triggers when the statement or the transaction ends, and so in the scope of the last row rather than their own.
 	// It is sent before the writes, so that no trigger runs. It is sent again after them, to see one that was created while
-	// they waited for the table. That takes READ COMMITTED: under a stricter default, such a batch slips through.
+	// they waited for the table. That takes READ COMMITTED, so such a batch sets it whatever the default is.
 	noTriggerSQL = "SELECT ('" + triggerFound + " ' || tgname)::int FROM pg_trigger WHERE tgrelid = '{table}'::regclass AND NOT tgisinternal"
 	triggerFound = "Versa will not batch several namespaces, because of the trigger"
 )

@@ -137,22 +137,31 @@ func TestATriggerRunsInTheScopeOfItsRow(t *testing.T) {
 }
 
 func TestABatchSeesATriggerThatIsCreatedWhileItWaits(t *testing.T) {
-	r := newRig(t)
+	for _, level := range []string{"read committed", "repeatable read", "serializable"} {
+		t.Run(level, func(t *testing.T) {
+			r := newRig(t)
+			r.exec("ALTER ROLE {name} SET default_transaction_isolation = '" + level + "'")
+			r.createTriggerWhileABatchWaits()
+		})
+	}
+}
+
+func (r *rig) createTriggerWhileABatchWaits() {
 	merger := versa.Driver(r.open("rls=true")).(driver.Merger)
 	swaps := []driver.Swap{swapOf("k", "", "1"), swapOf("k", "", "1")}
 	swaps[1].Row.Key.Namespace = "b"
-	r.ok(errOf(merger.WriteEach(t.Context(), swaps)))
+	r.ok(errOf(merger.WriteEach(r.Context(), swaps)))
 	swaps[0].Expect, swaps[1].Expect = "1", "1"
 
 	migration := r.hold(`CREATE FUNCTION nothing() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RETURN NULL; END $$;
 		CREATE TRIGGER nothing AFTER UPDATE ON records FOR EACH ROW EXECUTE FUNCTION nothing()`)
 	answer := make(chan string)
 	go func() {
-		results, err := merger.WriteEach(t.Context(), swaps)
+		results, err := merger.WriteEach(r.Context(), swaps)
 		answer <- fmt.Sprint(outcomes(results), err)
 	}()
 	r.awaitLockWait()
-	r.ok(migration.Commit(t.Context()))
+	r.ok(migration.Commit(r.Context()))
 	want(r, "the batch", <-answer, "BB<nil>")
 }
 

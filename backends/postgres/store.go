@@ -10,6 +10,7 @@ import (
 	"github.com/versa-store/versa/driver"
 	"github.com/versa-store/versa/internal/sqlpolicy"
 	"github.com/versa-store/versa/internal/sqlscan"
+	"github.com/versa-store/versa/retry"
 )
 
 // A table reads and writes rows, either through the pool or inside one transaction.
@@ -87,8 +88,13 @@ func (s *store) sendPooled(ctx context.Context, build func() []step) error {
 	for again := 0; again < 2 && isFailedCondition(err) && !c.IsClosed(); again++ {
 		err = s.sendOn(ctx, c, build())
 	}
+	// If the connection ended before that, the core must retry. An error that outlasts the loop is from a user's trigger or constraint.
+	interrupted := isFailedCondition(err) && c.IsClosed()
 	s.adapt(err)
 	s.pool.release(c, err)
+	if interrupted {
+		return retry.Mark(s.classify(err), retry.NotApplied)
+	}
 	return s.classify(err)
 }
 
@@ -105,7 +111,7 @@ func (s *store) adapt(err error) {
 // sendOn runs the steps, after those that set up their connection and transaction.
 func (s *store) sendOn(ctx context.Context, c connection, steps []step) error {
 	var prelude []step
-	if s.setIsolation.Load() {
+	if s.setIsolation.Load() || steps[0].statement == s.sql.noTrigger {
 		prelude = append(prelude, step{statement: readCommitted})
 	}
 	prelude = append(prelude, c.encodingSteps()...)

@@ -181,6 +181,20 @@ func TestAChainThatFailsAsItsConnectionEndsMayBeRetried(t *testing.T) {
 	want(r, "the retry", outcomes(results), "RR")
 }
 
+func TestAUsersOwnDivisionByZeroIsPermanent(t *testing.T) {
+	r := newRig(t)
+	store := versa.Driver(r.open(""))
+	r.ok(errOf(store.Write(t.Context(), []driver.Swap{swapOf("a", "", "1")})))
+	r.exec("ALTER TABLE records ADD CHECK (1 / (version::int - 2) <> 0)")
+	chain := []driver.Swap{swapOf("a", "1", "2"), swapOf("x", "", "2")}
+	chain[1].Row.Key.Kind = driver.Entry
+	for _, swaps := range [][]driver.Swap{chain[:1], chain} {
+		_, err := store.Write(t.Context(), swaps)
+		r.fails(err, nil, "22012")
+		want(r, "the class", retry.ClassOf(err), retry.Permanent)
+	}
+}
+
 func TestBatchesThatMeetTakenKeysRaiseOneError(t *testing.T) {
 	r := newRig(t)
 	merger := versa.Driver(r.open("")).(driver.Merger)
