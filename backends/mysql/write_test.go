@@ -5,6 +5,8 @@ import (
 	"database/sql"
 	sqldriver "database/sql/driver"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/versa-store/versa"
@@ -139,5 +141,36 @@ func TestARefusalLeavesTheCallersTransactionAsItWas(t *testing.T) {
 		s.ok(tx.Commit(ctx))
 		s.want(s.number("SELECT COUNT(*) FROM "+s.table), 2, "rows")
 		s.want(s.number("SELECT COUNT(*) FROM "+s.table+" WHERE version = 'a'"), 2, "unchanged rows")
+	})
+}
+
+// The entries' keys sort before the record's, and their number decides which statement is sent.
+// Unless each of those locks the record first, the racers deadlock.
+func TestRacingCreatesWithEntriesLockInOneOrder(t *testing.T) {
+	onBoth(t, func(s *site) {
+		r := s.open(s.url)
+		s.warm(r, 4)
+		for round := range 60 {
+			var racers sync.WaitGroup
+			var applied atomic.Int32
+			for _, entries := range []int{2, 4, 6, 8} {
+				commit := []driver.Swap{swap(round, "", "a")}
+				commit[0].Row.Key.Partition = "東京"
+				for i := range entries {
+					entry := swap(round*10+i, "", "a")
+					entry.Row.Key.Kind, entry.Unconditional = driver.Entry, true
+					commit = append(commit, entry)
+				}
+				racers.Go(func() {
+					if results, err := r.store.Write(s.Context(), commit); err != nil {
+						s.Errorf("a create with %d entries: %v", entries, err)
+					} else if results[0].Outcome == driver.Applied {
+						applied.Add(1)
+					}
+				})
+			}
+			racers.Wait()
+			s.want(int(applied.Load()), 1, "creates that won")
+		}
 	})
 }
