@@ -88,7 +88,7 @@ func (s *store) sendPooled(ctx context.Context, build func() []step) error {
 	for again := 0; again < 2 && isFailedCondition(err) && !c.IsClosed(); again++ {
 		err = s.sendOn(ctx, c, build())
 	}
-	// If the connection ended before that, the core must retry. An error that outlasts the loop is from a user's trigger or constraint.
+	// If the connection ended before that, the core must retry. Any other division by zero is from a user's trigger or constraint.
 	interrupted := isFailedCondition(err) && c.IsClosed()
 	s.adapt(err)
 	s.pool.release(c, err)
