@@ -87,19 +87,35 @@ func (b *Backlog) withdrawEach(found []*Found) error {
 }
 
 func (b *Backlog) withdrawTogether(w *commit.Writer, found *[]*Found) error {
-	var swaps []driver.Swap
-	var notes []driver.Key
+	var plain []*Found
 	for _, m := range *found {
 		if !m.IsChange() || message.ClassOf(m.row.Key) != message.Due {
-			swaps, notes = append(swaps, b.Table.Planner().Withdraw(m.row)), append(notes, b.Queue.NoteKey(&m.Pending))
+			plain = append(plain, m)
 		} else if _, err := purgeRow(w, m.row); err != nil { // a ticket goes with its counter
 			return err
 		}
 	}
+	return b.withdrawUnmoved(w, plain)
+}
+
+// withdrawUnmoved leaves only the messages that a worker has moved since they were read.
+// One of those is enough to refuse a commit, so a refused commit is tried again in halves.
+func (b *Backlog) withdrawUnmoved(w *commit.Writer, found []*Found) error {
+	var swaps []driver.Swap
+	var notes []driver.Key
+	for _, m := range found {
+		swaps, notes = append(swaps, b.Table.Planner().Withdraw(m.row)), append(notes, b.Queue.NoteKey(&m.Pending))
+	}
 	if err := b.commitWithdrawal(w, swaps, notes); !lostRace(err) {
 		return err
 	}
-	return nil
+	if len(found) == 1 {
+		return nil
+	}
+	if err := b.withdrawUnmoved(w, found[:len(found)/2]); err != nil {
+		return err
+	}
+	return b.withdrawUnmoved(w, found[len(found)/2:])
 }
 
 func (b *Backlog) commitWithdrawal(w *commit.Writer, swaps []driver.Swap, noteKeys []driver.Key) error {

@@ -153,7 +153,8 @@ func TestADroppedNamespaceCanBeImportedAgain(t *testing.T) {
 	}
 }
 
-// The tenant's messages keep failing, so workers keep moving their rows. Those of others share their groups.
+// Workers move the rows of the tenant's messages during the drop. Those of others share their groups.
+// Each message comes to rest after a few moves, since the drop gives up on one that moves during every pass.
 func TestADropBesideWorkersLosesNoOtherMessage(t *testing.T) {
 	const each = 150
 	table := open(t, "memory:")
@@ -169,11 +170,18 @@ func TestADropBesideWorkersLosesNoOtherMessage(t *testing.T) {
 	ctx, stop := context.WithCancel(t.Context())
 	handled, busy := make(chan string, 2*each), make(chan struct{})
 	begin := sync.OnceFunc(func() { close(busy) })
+	var mu sync.Mutex
+	turns := map[string]int{}
 	var workers sync.WaitGroup
 	workers.Go(func() {
 		must(0, mail.Work(ctx, func(_ context.Context, m *queue.Message[string]) error {
 			if m.Value == "top-secret" {
 				begin()
+				mu.Lock()
+				defer mu.Unlock()
+				if turns[m.ID]++; turns[m.ID] > 6 {
+					return queue.Later(time.Hour)
+				}
 				return queue.Later(5 * time.Millisecond)
 			}
 			handled <- m.Value
@@ -188,6 +196,43 @@ func TestADropBesideWorkersLosesNoOtherMessage(t *testing.T) {
 	for seen := map[string]bool{}; len(seen) < each; {
 		seen[<-handled] = true
 	}
+}
+
+// An outdated is a store whose scans show one message's row in a version that it no longer has, as if a worker had just moved it.
+type outdated struct {
+	driver.Store
+	key driver.Key
+}
+
+func (o *outdated) Scan(ctx context.Context, r driver.Range) ([]driver.Row, string, error) {
+	rows, next, err := o.Store.Scan(ctx, r)
+	for i := range rows {
+		if rows[i].Key == o.key {
+			rows[i].Version += "0"
+		}
+	}
+	return rows, next, err
+}
+
+func TestAMovingMessageKeepsNoOtherFromBeingDropped(t *testing.T) {
+	store := &outdated{}
+	table := open(t, "memory:", versa.WithStoreWrapper(func(inner driver.Store) driver.Store {
+		store.Store = inner
+		return store
+	}))
+	mail := queue.New[string](table, "mail")
+	for range 100 {
+		addFrom(t, table, "acme", mail, "top-secret")
+	}
+	rows, _, err := store.Scan(t.Context(), driver.Range{AllNamespaces: true, AllPartitions: true, Kind: driver.Message, Limit: 1})
+	store.key = must(rows, err)[0].Key
+	if err := versa.DropNamespace(t.Context(), table, "acme"); !errors.Is(err, versa.ErrConflict) {
+		t.Fatalf("the drop returned %v", err)
+	}
+	wantHolders(t, table, driver.Message)
+	store.key = driver.Key{}
+	must(0, versa.DropNamespace(t.Context(), table, "acme"))
+	wantHolders(t, table)
 }
 
 func TestNamespacesSkipsTheRestOfEach(t *testing.T) {
