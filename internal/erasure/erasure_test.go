@@ -198,39 +198,29 @@ func TestADropBesideWorkersLosesNoOtherMessage(t *testing.T) {
 	}
 }
 
-// An outdated is a store whose scans show one message's row in a version that it no longer has, as if a worker had just moved it.
-type outdated struct {
-	driver.Store
-	key driver.Key
-}
-
-func (o *outdated) Scan(ctx context.Context, r driver.Range) ([]driver.Row, string, error) {
-	rows, next, err := o.Store.Scan(ctx, r)
-	for i := range rows {
-		if rows[i].Key == o.key {
-			rows[i].Version += "0"
-		}
-	}
-	return rows, next, err
-}
-
+// Scans show one message's row in a version that it does not have, as if a worker had just moved it.
 func TestAMovingMessageKeepsNoOtherFromBeingDropped(t *testing.T) {
-	store := &outdated{}
-	table := open(t, "memory:", versa.WithStoreWrapper(func(inner driver.Store) driver.Store {
-		store.Store = inner
-		return store
+	var moving driver.Key
+	table := open(t, "memory:", versa.WithStoreWrapper(func(s driver.Store) driver.Store {
+		return scanHook{s, func(_ driver.Range, rows []driver.Row) {
+			for i := range rows {
+				if rows[i].Key == moving {
+					rows[i].Version += "0"
+				}
+			}
+		}}
 	}))
 	mail := queue.New[string](table, "mail")
 	for range 100 {
 		addFrom(t, table, "acme", mail, "top-secret")
 	}
-	rows, _, err := store.Scan(t.Context(), driver.Range{AllNamespaces: true, AllPartitions: true, Kind: driver.Message, Limit: 1})
-	store.key = must(rows, err)[0].Key
+	rows, _, err := versa.Driver(table).Scan(t.Context(), driver.Range{AllNamespaces: true, AllPartitions: true, Kind: driver.Message, Limit: 1})
+	moving = must(rows, err)[0].Key
 	if err := versa.DropNamespace(t.Context(), table, "acme"); !errors.Is(err, versa.ErrConflict) {
 		t.Fatalf("the drop returned %v", err)
 	}
 	wantHolders(t, table, driver.Message)
-	store.key = driver.Key{}
+	moving = driver.Key{}
 	must(0, versa.DropNamespace(t.Context(), table, "acme"))
 	wantHolders(t, table)
 }
@@ -293,21 +283,22 @@ func TestADropLeavesAnotherTenantsHandlerItsLease(t *testing.T) {
 	}
 }
 
-// A scanHook is a store that calls a function after each scan.
+// A scanHook is a store that calls a function after each scan, which may change the rows.
 type scanHook struct {
 	driver.Store
-	after func(driver.Range)
+	after func(driver.Range, []driver.Row)
 }
 
 func (h scanHook) Scan(ctx context.Context, r driver.Range) ([]driver.Row, string, error) {
-	defer h.after(r)
-	return h.Store.Scan(ctx, r)
+	rows, next, err := h.Store.Scan(ctx, r)
+	h.after(r, rows)
+	return rows, next, err
 }
 
 func TestADropFindsAMessageThatAHandlerHasPassedOn(t *testing.T) {
 	passOn := func() {}
 	table := open(t, "memory:", versa.WithStoreWrapper(func(s driver.Store) driver.Store {
-		return scanHook{s, func(r driver.Range) {
+		return scanHook{s, func(r driver.Range, _ []driver.Row) {
 			if r.AllNamespaces && r.Kind == driver.Message {
 				passOn()
 			}
